@@ -78,11 +78,14 @@ def _severity(value: float, medium: float, high: float) -> Severity:
     return "high" if value >= high else "medium" if value >= medium else "low"
 
 
+def _bad_outputs(profile: Profile) -> str | None:
+    bad = (profile.outputs or {}).get("non_finite")
+    return f"NaN or infinite output values: {bad}" if bad else profile.wrong
+
+
 def _excesses(profile: Profile, budget: Budget) -> Iterator[Bottleneck]:
-    if bad := (profile.outputs or {}).get("non_finite"):
-        yield _found("outputs", "high", f"NaN or infinite output values: {bad}")
-    elif profile.wrong:
-        yield _found("outputs", "high", profile.wrong)
+    if fault := _bad_outputs(profile):
+        yield _found("outputs", "high", fault)
     if (over := profile.latency.p95 / (allowed := budget.latency_for(profile))) > 1:
         evidence = f"p95 is {over:.2f} times the budget of {format_duration(allowed)}"
         yield _found("latency", _severity(over, 1.25, 2), evidence)
@@ -136,15 +139,16 @@ def assess(profile: Profile, budget: Budget, others: Sequence[Profile] = ()) -> 
         profile.latency.p95 / budget.latency_for(profile), memory, variation(profile.latency)
     )
     found = [*_excesses(profile, budget), *_bound(profile, others)]
-    if any(each.kind == "outputs" for each in found):
+    if _bad_outputs(profile):
         total = 0  # A fast wrong answer is a failure.
     return Assessment(total, next(name for least, name in _GRADES if total >= least), parts, found)
 
 
 def best_batches(profiles: Sequence[Profile], budget: Budget) -> list[tuple[Profile, Profile | None]]:
-    """Each sweep's first profile, and the one with the most throughput whose p95 keeps the budget."""
+    """Each sweep's first profile, and the sound one with the most throughput whose p95 keeps the budget."""
     best = []
     for sweep in _sweeps(profiles):
-        within = [each for each in sweep if each.latency.p95 <= budget.latency_for(each)]
+        sound = [each for each in sweep if not _bad_outputs(each)]
+        within = [each for each in sound if each.latency.p95 <= budget.latency_for(each)]
         best.append((sweep[0], max(within, key=lambda each: each.throughput, default=None)))
     return best

@@ -97,6 +97,12 @@ def test_a_sweep_gives_the_best_batch_and_the_bound():
     assert [kinds(each, sweep) for each in sweep[:2]] == [{"bandwidth": "info"}, {"compute": "info"}]
 
 
+@pytest.mark.parametrize("fault", [{"wrong": "it differs"}, {"outputs": {"non_finite": 1}}])
+def test_a_batch_with_bad_outputs_is_never_the_best(fault):
+    [(_, best)] = best_batches([profile(batch=1), profile(batch=4, **fault)], BUDGET)
+    assert best.target.batch == 1
+
+
 def test_an_energy_counter_comes_before_power_readings():
     assert math.isclose(mean_watts([1, 3], [(10, 100), (12, 110)]), 5)
     assert mean_watts([1, 3], [(10, 100), (12, 100)]) == 2
