@@ -1,7 +1,8 @@
 """Draws each analysed series, with its baseline and its episodes."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from importlib.util import find_spec
 from pathlib import Path
@@ -29,6 +30,20 @@ def check(path: Path) -> None:
         raise InputError(f"--plot {path}: there is no folder {path.parent}")
     if not find_spec("matplotlib"):
         raise InputError("--plot needs matplotlib, which comes with the extra: pip install 'latmond[plot]'")
+
+
+@contextmanager
+def drawing(path: Path, inches_high: float) -> Iterator[Any]:
+    """Gives a figure, and then saves it."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(11, inches_high), layout="constrained")
+    try:
+        with warnings.catch_warnings(action="ignore"):  # A name may have letters that the font lacks.
+            yield figure
+            figure.savefig(path, dpi=110)
+    except (OSError, ValueError, OverflowError) as error:
+        raise InputError(f"--plot: {describe(error)}") from error
 
 
 def extremes(values: Sequence[float]) -> list[int]:
@@ -82,13 +97,6 @@ def _panel(axes: Any, file: str, result: Analysis) -> None:
 
 
 def draw(results: Sequence[tuple[str, Analysis]], path: Path) -> None:
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(11, 2.8 * len(results)), layout="constrained")
-    try:
-        with warnings.catch_warnings(action="ignore"):  # A name may have letters that the font lacks.
-            for row, (file, result) in enumerate(results, 1):
-                _panel(figure.add_subplot(len(results), 1, row), file, result)
-            figure.savefig(path, dpi=110)
-    except (OSError, ValueError, OverflowError) as error:
-        raise InputError(f"--plot: {describe(error)}") from error
+    with drawing(path, 2.8 * len(results)) as figure:
+        for row, (file, result) in enumerate(results, 1):
+            _panel(figure.add_subplot(len(results), 1, row), file, result)

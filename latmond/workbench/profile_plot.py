@@ -1,16 +1,13 @@
 """Draws profiles: each run, their distribution, memory, and scaling or the costliest operators."""
 
-import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from latmond.core.errors import InputError
 from latmond.core.stats import quantile
-from latmond.core.text import describe
 from latmond.core.units import MIB, format_duration
-from latmond.workbench.plot import extremes
+from latmond.workbench.plot import drawing, extremes
 from latmond.workbench.profile import Profile
 
 _SHARES = [at / 200 for at in range(201)]
@@ -62,22 +59,13 @@ def _last_panel(axes: Any, profiles: Sequence[Profile]) -> None:
 
 
 def draw(profiles: Sequence[Profile], path: Path) -> None:
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(11, 7 + len(profiles) / 15), layout="constrained")
-    runs, spread, memory, last = panels = figure.subplots(2, 2).flatten()
-    try:
-        with warnings.catch_warnings(action="ignore"):  # A name may have letters that the font lacks.
-            for axes in panels:
-                axes.spines[["top", "right"]].set_visible(False)
-            _series(runs, spread, memory, profiles)
-            _last_panel(last, profiles)
-            if not any(each.memory for each in profiles):
-                memory.remove()
-            names = [line.get_label() for line in runs.lines]
-            figure.legend(
-                runs.lines, names, loc="outside upper center", ncols=3, frameon=False, markerscale=4
-            )
-            figure.savefig(path, dpi=110)
-    except (OSError, ValueError, OverflowError) as error:
-        raise InputError(f"--plot: {describe(error)}") from error
+    with drawing(path, 7 + len(profiles) / 15) as figure:
+        runs, spread, memory, last = panels = figure.subplots(2, 2).flatten()
+        for axes in panels:
+            axes.spines[["top", "right"]].set_visible(False)
+        _series(runs, spread, memory, profiles)
+        _last_panel(last, profiles)
+        if not any(each.memory for each in profiles):
+            memory.remove()
+        names = [line.get_label() for line in runs.lines]
+        figure.legend(runs.lines, names, loc="outside upper center", ncols=3, frameon=False, markerscale=4)
