@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from latmond.cli.flags import AsJson
-from latmond.cli.predict_numbers import whole
+from latmond.cli.numbers import whole
 
 Sysfs = Annotated[
     Path, typer.Option("--path.sysfs", envvar="LATMOND_PATH_SYSFS", metavar="PATH", help="Where /sys is.")

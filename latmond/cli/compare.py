@@ -9,6 +9,8 @@ import typer
 
 from latmond.cli import profile_options as shared
 from latmond.cli.flags import AsJson, ConfigFile
+from latmond.cli.measuring import measuring
+from latmond.cli.numbers import span
 from latmond.cli.profile_options import option
 from latmond.cli.state import StateDir
 from latmond.cli.streams import tolerate_ascii, warn
@@ -60,6 +62,7 @@ def _joined(groups: list[list["Entry"]]) -> list["Entry"]:
 
 
 def compare(
+    ctx: typer.Context,
     targets: Annotated[
         list[str],
         typer.Argument(
@@ -98,22 +101,24 @@ def compare(
     from latmond.workbench.targets import Choices
 
     limit = None if fail_if_slower is None else _share(fail_if_slower)
-    seconds = shared.span("--duration", duration)
-    axes, deadline = shared.axis_sizes(axis), shared.span("--timeout", timeout)
+    seconds = span("--duration", duration)
+    axes, deadline = shared.axis_sizes(axis), span("--timeout", timeout)
     backends = [name for names in backend or () for name in names.split(",") if name.strip()]
     choices = Choices(None, device, provider, compute_units, python, model, tokens, axes, threads, deadline)
-    items = None if batch is None else shared.count("--batch", batch)
-    width = None if size is None else shared.count("--size", size)
+    items = None if batch is None else shared.axis_size("--batch", batch)
+    width = None if size is None else shared.axis_size("--size", size)
     groups = [_entries(text, backends, choices, items, width) for text in targets]
     entries = _joined(groups)
+    live = [entry.target for entry in entries if entry.target]
+    shared.refuse_unused(ctx, live)
     if limit is not None and len(groups) > 1 and len(groups[0]) > 1:
         # Batch 4 would be held against batch 1, and fail with nothing changed.
         raise InputError(
             f"--fail-if-slower needs one baseline, and {targets[0]} gives {len(groups[0])}; "
             "compare one model, backend and shape at a time"
         )
-    if any(entry.target for entry in entries):
-        with shared.measuring("compare", state_dir, config) as (scratch, show):
+    if live:
+        with measuring("compare", state_dir, config) as (scratch, show):
             asyncio.run(interleave(entries, rounds, seconds, scratch, lambda done: show("comparing", done)))
     standings = rank(entries)
     beyond = [each for each in standings if limit is not None and each.slower_than(limit)]

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from latmond.cli.flags import AsJson
-from latmond.cli.predict_numbers import as_sold, count, size, whole
+from latmond.cli.numbers import LEAST_MEMORY, as_sold, count, size, whole
+from latmond.cli.streams import tolerate_ascii
 from latmond.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
     from latmond.workbench.predict.roofline import Job
 
 Text = str | None
-_LEAST_MEMORY = 1e6  # So that `--memory 32` is refused, and not taken for 32 bytes.
 
 
 def _option(metavar: str, text: str, *names: str) -> Any:
@@ -104,13 +104,14 @@ def predict(
     target = find_target(
         device,
         _own_devices(devices),
-        None if memory is None else size("--memory", as_sold(memory), _LEAST_MEMORY),
-        None if memory_limit is None else size("--memory-limit", memory_limit, _LEAST_MEMORY),
+        None if memory is None else size("--memory", as_sold(memory), LEAST_MEMORY),
+        None if memory_limit is None else size("--memory-limit", memory_limit, LEAST_MEMORY),
     )
     chip = target.device.model_copy(update={"decode_watts": power, "prefill_watts": power} if power else {})
     if isinstance(subject, tuple):
         result = judged(predict_work(*subject, chip, job.batch), target, ())
     else:
-        result = judged(predict_model(subject, chip, job), target, subject.notes)
+        result = judged(predict_model(subject, chip, job), target, (*subject.notes, subject.quant_note))
+    tolerate_ascii()
     print(json.dumps(result, indent=2)) if as_json else show_prediction(result)
     raise typer.Exit(int(result["fits"] is False))

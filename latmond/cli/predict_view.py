@@ -6,6 +6,7 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
+from latmond.cli.figures import energy, figure
 from latmond.cli.output import plain, table
 from latmond.core.units import format_duration, format_size
 
@@ -19,14 +20,10 @@ _PARTS = {
 }
 
 
-def _figure(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
-
-
 def _count(value: float) -> str:
     scales = ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k"))
     scale, suffix = next((each for each in scales if value >= each[0]), (1, ""))
-    return _figure(value / scale) + suffix
+    return figure(value / scale) + suffix
 
 
 def _heading(result: Json) -> str:
@@ -35,7 +32,7 @@ def _heading(result: Json) -> str:
         active = f" ({_count(result['active_parameters'])} active)" * (result["active_parameters"] < total)
         what = f"{_count(total)} parameters{active} in {result['quant']}"
     units = {"bandwidth_gb_per_second": "GB/s", "tflops": "TFLOPS"}
-    figures = ", ".join(f"{_figure(result[key])} {unit}" for key, unit in units.items() if key in result)
+    figures = ", ".join(f"{figure(result[key])} {unit}" for key, unit in units.items() if key in result)
     return f"{what} on {result['device']}{f' ({figures})' if figures else ''}, batch {result['batch']}"
 
 
@@ -46,16 +43,16 @@ def _speeds(result: Json) -> Iterator[tuple[str, str, str]]:
     ):
         if rate := result.get(f"{phase}_tokens_per_second"):
             took = f"{format_duration(result[f'{phase}_seconds'])} {tokens.format_map(result)}"
-            yield phase.title(), f"{_figure(rate)} tokens/s", f"{took}, bound by {result[f'{phase}_bound']}"
+            yield phase.title(), f"{figure(rate)} tokens/s", f"{took}, bound by {result[f'{phase}_bound']}"
     if "latency_seconds" in result:
         detail = f"the prompt and {result['generated_tokens']} tokens" if "generated_tokens" in result else ""
         if "bound" in result:
-            detail = f"{_figure(result['inferences_per_second'])} a second, bound by {result['bound']}"
+            detail = f"{figure(result['inferences_per_second'])} a second, bound by {result['bound']}"
         yield "Latency", format_duration(result["latency_seconds"]), detail
     if "energy_joules" in result:
-        yield "Energy", f"{_figure(result['energy_joules'])} J", "an inference"
+        yield "Energy", energy(result["energy_joules"]), "an inference"
     elif "decode_joules_per_token" in result:
-        yield "Energy", f"{_figure(result['decode_joules_per_token'])} J", "a decoded token"
+        yield "Energy", energy(result["decode_joules_per_token"]), "a decoded token"
 
 
 def _memory(result: Json) -> Iterator[tuple[str, str, str]]:
@@ -70,11 +67,17 @@ def _memory(result: Json) -> Iterator[tuple[str, str, str]]:
             )
 
 
+def _show_warnings(console: Console, result: Json) -> None:
+    for warning in result["warnings"]:
+        console.print(plain(f"Warning: {warning}", "yellow"))
+
+
 def show_prediction(result: Json) -> None:
     console = Console(soft_wrap=True)
     console.print(plain(_heading(result), "bold"))
     for label, value, detail in (*_speeds(result), *_memory(result)):
         console.print(Text(f"{label:<9}{value:>15}  {detail}".rstrip(), "red" if value == "no" else ""))
+    _show_warnings(console, result)
     for note in result["notes"]:
         console.print(plain(note, "dim"))
 
@@ -100,5 +103,4 @@ def show_capacity(result: Json) -> None:
         for row in result["models"]
     )
     console.print(table(("<Precision", ">Now", ">Empty machine"), rows))
-    for warning in result["warnings"]:
-        console.print(plain(f"Warning: {warning}", "yellow"))
+    _show_warnings(console, result)

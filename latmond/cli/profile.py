@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from latmond.cli import numbers
 from latmond.cli import profile_options as shared
 from latmond.cli.flags import AsJson, ConfigFile
+from latmond.cli.measuring import measuring
 from latmond.cli.profile_options import option
 from latmond.cli.state import StateDir
 from latmond.cli.streams import tolerate_ascii, warn
 from latmond.core.errors import InputError
 from latmond.core.text import describe
-from latmond.core.units import parse_size
 
 if TYPE_CHECKING:
     from latmond.sensors.options import SensorOptions
@@ -27,7 +28,7 @@ MAX_PROFILES = 64
 
 
 def _sweep(flag: str, text: str | None) -> Sequence[int | None]:
-    return [None] if text is None else sorted({shared.count(flag, each) for each in text.split(",")})
+    return [None] if text is None else sorted({shared.axis_size(flag, each) for each in text.split(",")})
 
 
 def _budget(latency: str | None, memory: str | None) -> "Budget":
@@ -36,14 +37,12 @@ def _budget(latency: str | None, memory: str | None) -> "Budget":
 
     from latmond.workbench.grading import Budget
 
-    seconds = None if latency is None else shared.span("--budget", latency)
+    seconds = None if latency is None else numbers.span("--budget", latency)
     if latency and seconds and seconds >= 1 and not latency.strip()[-1].isalpha():
         raise InputError(f"--budget {latency}: give a unit, as in {seconds:g}ms or {seconds:g}s")
     if memory is None:
         return Budget(seconds, 0.7 * psutil.virtual_memory().total)
-    if (size := shared.amount("--memory-budget", memory, parse_size, 1e18)) < 1e6:
-        raise InputError(f"--memory-budget {memory}: that is under 1 MB; expected a size such as 512MiB")
-    return Budget(seconds, size)
+    return Budget(seconds, numbers.size("--memory-budget", memory, numbers.LEAST_MEMORY))
 
 
 def _measure(
@@ -96,6 +95,7 @@ def _write(profiles: Sequence["Profile"], plot: Path | None, trace: Path | None)
 
 
 def profile(
+    ctx: typer.Context,
     target: Annotated[
         str,
         typer.Argument(
@@ -138,20 +138,23 @@ def profile(
     from latmond.workbench.profile_files import as_report
     from latmond.workbench.targets import Choices, resolve, with_compiled
 
-    axes, deadline = shared.axis_sizes(axis), shared.span("--timeout", timeout)
+    axes, deadline = shared.axis_sizes(axis), numbers.span("--timeout", timeout)
     choices = Choices(
         backend, device, provider, compute_units, python, model, tokens, axes, threads, deadline
     )
     variants = [variant for each in resolve(target, choices) for variant in with_compiled(each)]
+    shared.refuse_unused(ctx, variants)
+    if runs and "--duration" in shared.typed_flags(ctx):
+        raise InputError("give --runs or --duration, not both")
     sizes, batches = _sweep("--size", size), _sweep("--batch", batch)
     if (total := len(variants) * len(sizes) * len(batches)) > MAX_PROFILES:
         raise InputError(f"that makes {total} profiles, and one command takes {MAX_PROFILES} at most")
     targets = [each.shaped(items, width) for each, width, items in product(variants, sizes, batches)]
     allowed = _budget(budget, memory_budget)
-    effort = Effort(shared.span("--duration", duration), runs, warmup)
+    effort = Effort(numbers.span("--duration", duration), runs, warmup)
     _check_outputs(plot, trace)
     sensors = sensor_options(load(config).settings)
-    with shared.measuring("profile", state_dir, config) as (scratch, show):
+    with measuring("profile", state_dir, config) as (scratch, show):
         profiles, problems = _measure(targets, effort, sensors, scratch, show)
     if profiles:
         tolerate_ascii()

@@ -1,18 +1,25 @@
-"""What `profile` and `compare` share: their options, the daemon's rest and the progress bar."""
+"""The options that `profile` and `compare` share."""
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
-from typing import Annotated, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from latmond.cli.state import state_folder
-from latmond.cli.streams import warn
+from latmond.cli.numbers import whole
 from latmond.core.errors import InputError
-from latmond.core.units import parse_duration
+
+if TYPE_CHECKING:
+    from latmond.workbench.targets import Target
 
 _LARGEST_AXIS = 2**20
+_ONLY_FOR = {
+    "--backend": "a model, and a bare backend names its own",
+    "--device": "a backend that names no device itself",
+    "--model": "an LLM server or a bare backend",
+    "--python": "a model or a function",
+    "--tokens": "an LLM server",
+}
+_WITHOUT_A_RUN = ("--fail-if-slower", "--state-dir", "--config", "--json")
 
 
 def option(flag: str, metavar: str, text: str, **limits: Any) -> Any:
@@ -30,58 +37,31 @@ Threads = Annotated[int | None, option("--threads", "N", "On the CPU. A model ge
 Timeout = Annotated[str, option("--timeout", "DURATION", "For loading, and for one run.")]
 
 
-def amount(flag: str, text: str, parse: Callable[[str], float], most: float) -> float:
-    try:
-        value = parse(text)
-    except ValueError as error:
-        raise InputError(f"{flag} {text}: {error}") from error
-    if not 1e-9 <= value <= most:
-        raise InputError(f"{flag} {text}: that is too {'large' if value > most else 'small'}")
-    return value
-
-
-def span(flag: str, text: str) -> float:
-    return amount(flag, text, parse_duration, 86400)
-
-
-def count(flag: str, text: str) -> int:
-    text = text.strip()
-    if not (text.isdecimal() and len(text) < 9 and 1 <= int(text) <= _LARGEST_AXIS):
-        raise InputError(f"{flag} '{text}': expected a whole number from 1 to {_LARGEST_AXIS}")
-    return int(text)
+def axis_size(flag: str, text: str) -> int:
+    return whole(flag, text, _LARGEST_AXIS)
 
 
 def axis_sizes(given: list[str] | None) -> dict[str, int]:
     pairs = [text.rpartition("=") for text in given or ()]
     if not all(name.strip() for name, _, _ in pairs):
         raise InputError("--axis: expected NAME=N, such as sequence_length=128")
-    return {name.strip(): count("--axis", size) for name, _, size in pairs}
+    return {name.strip(): axis_size("--axis", size) for name, _, size in pairs}
 
 
-@contextmanager
-def measuring(
-    command: str, state_dir: str | None, config: Path | None
-) -> Iterator[tuple[Path, Callable[[str, float], None]]]:
-    """Rests a local daemon's canaries. Gives a scratch folder, and a function that shows progress."""
-    from tempfile import TemporaryDirectory
+def typed_flags(ctx: typer.Context) -> list[str]:
+    return [
+        each.opts[0]
+        for each in ctx.command.params
+        if each.opts[0].startswith("--")
+        and (source := ctx.get_parameter_source(each.name or ""))
+        and source.name == "COMMANDLINE"
+    ]
 
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
-    from latmond.store.control import paused
-    from latmond.store.database import StoreError
-
-    console = Console(stderr=True)
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
-    # Drawn only between runs, since a thread that draws would compete with them.
-    bar = Progress(*columns, console=console, transient=True, auto_refresh=False)
-    task = bar.add_task("loading", total=1)
-    with ExitStack() as stack:
-        try:
-            stack.enter_context(paused(state_folder(state_dir, config), f"`latmond {command}` is measuring"))
-        except StoreError as error:
-            warn(f"the daemon's canaries go on, and may disturb this: {error}")
-        scratch = Path(stack.enter_context(TemporaryDirectory(prefix="latmond-")))
-        if console.is_terminal:
-            stack.enter_context(bar)
-        yield scratch, lambda name, done: bar.update(task, description=name, completed=done, refresh=True)
+def refuse_unused(ctx: typer.Context, targets: Sequence["Target"]) -> None:
+    """A flag that changed nothing would give a figure for something else than was meant."""
+    for flag in typed_flags(ctx):
+        if not targets and flag not in _WITHOUT_A_RUN:
+            raise InputError(f"{flag} applies to no target here: saved profiles are not run again")
+        if targets and all(flag in each.ignores for each in targets):
+            raise InputError(f"{flag} applies to no target here: it is for {_ONLY_FOR[flag]}")

@@ -8,6 +8,7 @@ from typing import Any
 from rich.console import Console
 
 from latmond.canaries.sweep_axes import named_axes
+from latmond.cli.figures import energy, figure
 from latmond.cli.output import table
 from latmond.core.text import clean
 from latmond.core.units import format_duration, format_size
@@ -15,15 +16,6 @@ from latmond.workbench.grading import Bottleneck, Budget, assess, best_batches
 from latmond.workbench.profile import Profile
 
 _TENSORS, _OPERATORS = 6, 5
-
-
-def _number(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
-
-
-def _energy(joules: float) -> str:
-    scale, unit = (1, "J") if joules >= 1 else (1e3, "mJ") if joules >= 1e-3 else (1e6, "µJ")
-    return f"{_number(joules * scale)} {unit}"
 
 
 def _tensors(tensors: Sequence[Mapping[str, Any]]) -> str:
@@ -73,10 +65,10 @@ def _facts(profile: Profile) -> Iterator[tuple[str, str]]:
     yield "Latency", _durations({key: latency.pop(key) for key in ("mean", "deviation")})
     yield "", _durations(latency)
     runs = len(profile.samples)
-    yield "Throughput", f"{_number(profile.throughput)} a second, over {runs:,} run{'s' * (runs > 1)}"
+    yield "Throughput", f"{figure(profile.throughput)} a second, over {runs:,} run{'s' * (runs > 1)}"
     if llm := profile.llm:
         rates = [
-            f"{key} {_number(r)}/s"
+            f"{key} {figure(r)}/s"
             for key in ("decode", "prefill")
             if (r := llm.get(f"{key}_tokens_per_second"))
         ]
@@ -84,9 +76,7 @@ def _facts(profile: Profile) -> Iterator[tuple[str, str]]:
         yield "Tokens", ", ".join([first, *rates])
     sizes = {"peak": profile.peak_memory, "growth": profile.growth}
     yield "Memory", ", ".join(f"{key} {format_size(size)}" for key, size in sizes.items() if size is not None)
-    energies = (
-        f"{key} {_energy(j)} a run at {profile.watts[key]:.3g} W" for key, j in profile.joules.items()
-    )
+    energies = (f"{key} {energy(j)} a run at {profile.watts[key]:.3g} W" for key, j in profile.joules.items())
     yield "Energy", ", ".join(energies)
     yield "Inputs", _tensors(profile.signature.get("inputs", ()))
     yield "Axes", _left_at_one(profile)
@@ -120,14 +110,14 @@ def _scaling(profiles: Sequence[Profile], budget: Budget, console: Console) -> N
         times = map(format_duration, (each.latency.median, each.latency.p95))
         peak = format_size(each.peak_memory) if each.peak_memory else None
         rows.append(
-            [target.label, target.batch, target.size, *times, _number(each.throughput), peak, verdict.score]
+            [target.label, target.batch, target.size, *times, figure(each.throughput), peak, verdict.score]
         )
     console.print(
         table(["Target", ">Batch", ">Size", ">Median", ">p95", ">Items/s", ">Memory", ">Score"], rows)
     )
     for first, best in best_batches(profiles, budget):
         name = first.target.label + f", size {first.target.size}" * bool(first.target.size)
-        answer = f"{best.target.batch}, at {_number(best.throughput)} items a second" if best else "none"
+        answer = f"{best.target.batch}, at {figure(best.throughput)} items a second" if best else "none"
         print(f"Best batch within {format_duration(budget.latency_for(first))} for {name}: {answer}")
 
 

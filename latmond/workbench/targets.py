@@ -38,6 +38,7 @@ _ADVICE = dict.fromkeys((".gguf", ".safetensors"), "serve it and give the server
     ".py": "name a function in it, as in file.py:function"
 }
 _FUNCTION = re.compile(r"(.+\.py|[^\W\d][\w.]*):[^\W\d][\w.]*")
+_FOR_SERVERS = frozenset({"--model", "--tokens"})
 
 S = TypeVar("S", bound=BaseModel)
 
@@ -67,6 +68,8 @@ class Target:
     timeout: float = 300.0
     batch: int | None = None
     size: int | None = None
+    ignores: frozenset[str] = frozenset()
+    """Flags that mean nothing to it, but may to another target of the same command."""
 
     @property
     def name(self) -> str:
@@ -119,6 +122,7 @@ def _model(model: str, usual: str, choices: Choices) -> Target:
         raise InputError(f"{name} runs on {' or '.join(able)}, not on {backend}")
     if model in BUILT_IN and choices.axes:
         raise InputError(f"--axis is for your own model; {name} takes --batch and --size")
+    ignores = _FOR_SERVERS | {"--device"} if device else _FOR_SERVERS
     extra = _checked(
         ExtraCanary,
         backend=backend,
@@ -141,7 +145,7 @@ def _model(model: str, usual: str, choices: Choices) -> Target:
         verify=False,
     )
     label = f"{name} on {asked}" + f":{device}" * (device != "cpu")
-    return Target(label, canary, choices.threads or 1, choices.timeout)
+    return Target(label, canary, choices.threads or 1, choices.timeout, ignores=ignores)
 
 
 def _files(path: Path) -> list[Path]:
@@ -165,7 +169,8 @@ def _server(url: str, choices: Choices) -> Target:
     if choices.backend or choices.provider or choices.compute_units or choices.threads or choices.axes:
         raise InputError("an LLM server has its own backend; only --model, --tokens and --device apply")
     llm = _checked(Llm, url=url, model=choices.model, tokens=choices.tokens, device=choices.device)
-    return Target(clean(llm.url or "", 200), replace(llm.target(), timeout=choices.timeout))
+    server = replace(llm.target(), timeout=choices.timeout)
+    return Target(clean(llm.url or "", 200), server, ignores=frozenset({"--python"}))
 
 
 def _function(text: str, choices: Choices) -> Target:
@@ -175,7 +180,7 @@ def _function(text: str, choices: Choices) -> Target:
         raise InputError(f"{file} does not exist")
     python = _checked(ExtraCanary, backend="numpy", python=choices.python).python
     canary = Canary(text, "python", "", text, axes=choices.axes, python=str(python) if python else None)
-    return Target(clean(text, 200), canary, choices.threads, choices.timeout)
+    return Target(clean(text, 200), canary, choices.threads, choices.timeout, ignores=_FOR_SERVERS)
 
 
 def resolve(text: str, choices: Choices) -> list[Target]:
@@ -187,7 +192,8 @@ def resolve(text: str, choices: Choices) -> list[Target]:
     if word in BUILT_IN:
         return [_model(word, _usual_backend(word, choices), choices)]
     if word.partition(":")[0] in BACKEND_NAMES and re.fullmatch(r"[\w-]+(:(cpu|[gn]pu\d?))?", word):
-        return resolve(choices.model or "decode", replace(choices, backend=word, model=None))
+        found = resolve(choices.model or "decode", replace(choices, backend=word, model=None))
+        return [replace(each, ignores=each.ignores - {"--model"} | {"--backend"}) for each in found]
     if os.path.exists(path := os.path.expanduser(text)):
         files = _files(Path(path).absolute())
         return [_model(str(file), _SUFFIXES[file.suffix.lower()], choices) for file in files]

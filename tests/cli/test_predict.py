@@ -1,3 +1,4 @@
+import io
 import json
 import os
 import shlex
@@ -11,6 +12,7 @@ from latmond.cli import main
 from latmond.core.units import GIB
 from scripts.fit_roofline import results
 from tests.support.daemon import latmond
+from tests.support.gguf_files import write_gguf
 from tests.support.needs import linux_only
 from tests.support.strix_halo import strix_halo
 
@@ -77,6 +79,27 @@ def test_weights_alone_point_to_the_config(run, tmp_path):
     assert "give its config.json" in run(f"predict {weights}")[2]
 
 
+def test_a_context_beyond_the_trained_one_gets_a_warning(run, ask, tmp_path):
+    line = f"{write_gguf(tmp_path / 'a.gguf', fields={'context_length': 2048})} --device m1"
+    within = ask(f"{line} --context 2k")
+    assert (within["trained_context_tokens"], within["warnings"]) == (2048, [])
+    for longer in ("--context 2049", "--prompt 2000 --generate 49"):
+        code, out, _ = run(f"predict {line} {longer}")
+        assert (code, "Warning: 2049 tokens are more than the 2048" in out) == (0, True)
+    unknown = ask("--device m1 --params 1B --context 1m")
+    assert ("trained_context_tokens" in unknown, unknown["warnings"]) == (False, [])
+
+
+@pytest.mark.parametrize(
+    ("stored", "doubt"), [({}, "assumed fp16"), ({"quantization_config": {"quant_method": "new"}}, "--quant")]
+)
+def test_naming_a_precision_ends_the_doubt_about_it(run, tmp_path, stored, doubt):
+    sizes = ("hidden_size", "num_hidden_layers", "num_attention_heads", "intermediate_size", "vocab_size")
+    (tmp_path / "config.json").write_text(json.dumps(dict.fromkeys(sizes, 64) | stored))
+    line = f"predict {tmp_path} --device m1"
+    assert [doubt in run(line + more)[1] for more in ("", " --quant q4_0")] == [True, False]
+
+
 def test_numbers_as_people_type_them(ask):
     forms = ("7B", "' 7 b'", "7e9", "7000M", "7,000,000,000")
     assert {ask(f"--device m1 --params {form}")["parameters"] for form in forms} == {7e9}
@@ -87,6 +110,12 @@ def test_energy_needs_a_known_power(ask):
     assert "energy_joules" not in ask("--device m1 --flops 8G --bytes 100MB")
     result = ask("--device m1 --flops 8G --bytes 100MB --watts 10")
     assert result["energy_joules"] == pytest.approx(10 * result["latency_seconds"])
+
+
+def test_an_ascii_terminal_gets_no_traceback(run, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", out := io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True))
+    assert run("predict --device m1 --flops 1M --bytes 1kB --watts 1")[0] == 0
+    assert b"?s" in out.buffer.getvalue()
 
 
 def test_the_users_devices(ask):

@@ -116,6 +116,27 @@ def test_a_saved_sweep_is_no_baseline_for_a_limit(run, tmp_path):
     assert (status, "Leanest: a.json: batch 1, within the noise" in text) == (1, True)
 
 
+@pytest.mark.parametrize(
+    "flag", ["--batch 4", "--backend numpy", "--rounds 8", "--duration 1s", "--threads 2"]
+)
+def test_saved_profiles_take_no_flag_of_a_run(run, tmp_path, flag):
+    profiles = [{"name": "a", "samples_seconds": [1] * 30}]
+    (tmp_path / "a.json").write_text(json.dumps({"latmond_profile": 1, "profiles": profiles}))
+    status, _, error = run(f"compare a.json a.json {flag}")
+    assert (status, f"{flag.split()[0]} applies to no target" in error) == (2, True)
+
+
+def test_a_flag_needs_only_one_target_that_takes_it(run):
+    with llm.serving(llm.llama_server() | {"/v1/chat/completions": llm.tokens(8, 0.002)}) as server:
+        flags = f"--tokens 8 --python {sys.executable}"
+        status, _, error = run(f"profile {server.url} {flags}")
+        assert (status, "--python applies to no target" in error, server.posts()) == (2, True, [])
+        status, result, _ = run(f"compare {server.url} work:quick {flags} --rounds 3 --duration 0.01 --json")
+        assert (status, len(result["targets"])) == (0, 2)
+    [found] = run("profile numpy --model prefill --device cpu --runs 1 --json")[1]["profiles"]
+    assert found["name"] == "prefill on numpy"
+
+
 def test_mlx_is_run_eager_and_compiled(run):
     needs.module("mlx")
     status, text, _ = run("profile s4d --backend mlx:cpu --size 64 --runs 3")
@@ -220,7 +241,7 @@ def test_a_bare_backend_is_a_target():
         ("profile decode --batch 1,-2", "expected a whole number"),
         ("profile decode --budget 0", "too small"),
         ("profile decode --budget 50", "as in 50ms or 50s"),
-        ("profile decode --memory-budget 512", "such as 512MiB"),
+        ("profile decode --memory-budget 512", "such as 512MB"),
         ("compare s5 s4d --backend numpy,mlx --fail-if-slower 5%", "one baseline, and s5 gives 2"),
         ("profile decode --duration nan", "expected a duration"),
         ("profile decode --trace no/t.json", "folder that exists"),
@@ -229,6 +250,15 @@ def test_a_bare_backend_is_a_target():
         ("profile work:fail", "raised KeyError"),
         ("profile work:crash", "exited with 3"),
         ("profile work:hang --timeout 0.5", "--timeout allows more"),
+        ("profile decode --duration 2d", "too large"),
+        ("profile decode --runs 3 --duration 1s", "not both"),
+        ("profile decode --model prefill", "--model applies to no target"),
+        ("profile work:quick --tokens 32", "--tokens applies to no target"),
+        ("profile numpy --model prefill --tokens 8", "--tokens applies to no target"),
+        ("profile numpy --backend mlx", "--backend applies to no target"),
+        ("profile decode --backend mlx:cpu --device gpu0", "--device applies to no target"),
+        ("compare decode work:quick --model prefill", "--model applies to no target"),
+        ("compare numpy mlx --backend onnx,vulkan", "--backend applies to no target"),
         ("compare decode", "not 1"),
         ("compare decode gone.json", "gone.json: No such file"),
         ("compare decode decode --fail-if-slower 0.1", "expected a percentage"),

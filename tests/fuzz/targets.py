@@ -16,7 +16,7 @@ from latmond.canaries.llm.asker import Asker
 from latmond.canaries.llm.http import Http
 from latmond.canaries.llm.stream import Stream
 from latmond.canaries.llm.traffic import Traffic
-from latmond.cli import predict_numbers
+from latmond.cli import numbers
 from latmond.core.address import split_address
 from latmond.core.errors import InputError
 from latmond.core.llm import LlmError, LlmReason
@@ -235,9 +235,9 @@ TARGETS = {
     "addresses": _text(split_address, b"127.0.0.1:80", b"[::1]:80"),
     "quants": _text(parse_quant, b"q4_k_m", b"fp16", b"4.5", error=InputError),
     "counts": _text(
-        lambda text: predict_numbers.count("--params", text, 1, 1e15), b"6.74B", b"135M", error=InputError
+        lambda text: numbers.count("--params", text, 1, 1e15), b"6.74B", b"135M", error=InputError
     ),
-    "contexts": _text(lambda text: predict_numbers.whole("--context", text), b"32k", b"8", error=InputError),
+    "contexts": _text(lambda text: numbers.whole("--context", text), b"32k", b"8", error=InputError),
     "series": lambda _: Target(lambda data: read_series(data, Hints()), seeds.SERIES, (InputError,)),
     "config_json": lambda folder: _file(folder / "config.json", _predict, seeds.MODEL_CONFIGS),
     "profiles": lambda folder: _file(folder / "a.json", lambda path: read_saved(str(path)), seeds.PROFILES),

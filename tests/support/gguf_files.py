@@ -12,7 +12,8 @@ def write_gguf(path, family="llama", fields=(), parts=("attn_q", "ffn_up"), tied
     """Each part of a layer is 64 x 64 in q8_0, or four of those if it holds experts. Embeddings are fp16."""
     writer = gguf.GGUFWriter(path, family, **options)
     for key, value in (SHAPE | dict(fields)).items():
-        (writer.add_array if isinstance(value, list) else writer.add_uint32)(f"{family}.{key}", value)
+        adders = {list: writer.add_array, str: writer.add_string, float: writer.add_float32}
+        adders.get(type(value), writer.add_uint32)(f"{family}.{key}", value)
     writer.add_token_list(["a", "b", "ç"])
     for name in ("token_embd",) if tied else ("token_embd", "output"):
         writer.add_tensor(f"{name}.weight", np.zeros((100, WIDTH), np.float16))

@@ -19,7 +19,7 @@ def _whole(key: str, value: Any, least: int) -> int:
 
 
 class Fields:
-    """Each method takes a field's names in order of preference, and raises ValueError."""
+    """Each method takes a field's names in order of preference, and most raise ValueError."""
 
     def __init__(self, values: Mapping[str, Any]) -> None:
         self.values = values
@@ -35,6 +35,11 @@ class Fields:
     def get(self, *keys: str) -> int:
         """0 where it is missing."""
         return _whole(key, self.values[key], 0) if (key := self._first(keys)) else 0
+
+    def hint(self, *keys: str) -> float:
+        """For what sets no size, and so must not cost the prediction: 0 where it is missing or odd."""
+        value = self.values[key] if (key := self._first(keys)) else 0
+        return value if type(value) in (int, float) and 1 <= value <= _LARGEST else 0
 
     def flag(self, key: str, default: bool) -> bool:
         if not isinstance(value := self.values.get(key), bool | None):

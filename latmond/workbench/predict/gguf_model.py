@@ -70,6 +70,15 @@ def _state_values(fields: Fields, width: int, parts: set[str]) -> float:
     return inner * state + convolved * (fields.need("ssm.conv_kernel") - 1)
 
 
+def _trained_context(fields: Fields) -> int | None:
+    """YaRN can be turned on without raising `context_length`."""
+    own = fields.hint("context_length")
+    if fields.values.get("rope.scaling.type") == "yarn":
+        original = fields.hint("rope.scaling.original_context_length") or own
+        own = max(own, original * fields.hint("rope.scaling.factor"))
+    return int(own) or None
+
+
 def _role(name: str, tied: bool) -> str:
     if name == "output.weight" or (tied and name == "token_embd.weight"):
         return "head"
@@ -108,5 +117,17 @@ def from_gguf(path: Path) -> Model:
     )
     if not body.size:
         raise ValueError("it holds no layers")
-    quant = kinds.most_common(1)[0][0]
-    return Model(quant, layers, width, body, head, tables, experts, share, tuple(attention), state, generates)
+    return Model(
+        kinds.most_common(1)[0][0],
+        layers,
+        width,
+        body,
+        head,
+        tables,
+        experts,
+        routed_share=share,
+        attention=tuple(attention),
+        state_values=state,
+        generates=generates,
+        trained_context=_trained_context(fields),
+    )

@@ -24,6 +24,7 @@ _DEFAULTS: dict[str, dict[str, int]] = {
         "num_key_value_heads": 4,
         "head_dim": 256,
         "vocab_size": 262208,
+        "max_position_embeddings": 131072,
         "sliding_window_pattern": 6,
     },
 }
@@ -88,11 +89,22 @@ def _feed_forward(config: Fields, family: str, width: int, layers: int) -> tuple
     return always, 3 * width * size * count * sparse, used / count
 
 
+def _trained_context(config: Fields) -> int | None:
+    """YaRN can be turned on without raising `max_position_embeddings`."""
+    own = config.hint("max_position_embeddings", "n_positions")
+    rope = config.values.get("rope_scaling") or config.values.get("rope_parameters")
+    if isinstance(rope, dict) and "yarn" in (rope.get("rope_type"), rope.get("type")):
+        yarn = Fields(rope)
+        own = max(own, (yarn.hint("original_max_position_embeddings") or own) * yarn.hint("factor"))
+    return int(own) or None
+
+
 def _as_stored(model: Model, values: dict[str, Any]) -> Model:
     dtype = str(values.get("dtype") or values.get("torch_dtype"))
-    if (name := ALIASES.get(dtype, dtype)) not in BITS:
-        name, model = "fp16", replace(model, notes=(*model.notes, "It names no precision: assumed fp16."))
-    model = model.quantised(name, BITS[name])
+    if (name := ALIASES.get(dtype, dtype)) in BITS:
+        model = model.quantised(name, BITS[name])
+    else:
+        model = replace(model.quantised("fp16", 16), quant_note="It names no precision: assumed fp16.")
     if not isinstance(packing := values.get("quantization") or values.get("quantization_config"), dict):
         return model
     if (method := packing.get("quant_method")) == "mxfp4":
@@ -100,7 +112,7 @@ def _as_stored(model: Model, values: dict[str, Any]) -> Model:
     if method == "fp8" or packing.get("load_in_8bit"):
         return model.quantised("fp8" if method == "fp8" else "int8", 8)
     if not (bits := 4 if packing.get("load_in_4bit") else Fields(packing).get("bits")):
-        return replace(model, notes=(*model.notes, "Its quantisation is not understood: give --quant."))
+        return replace(model, quant_note="Its quantisation is not understood: give --quant.")
     # A group has a scale and an offset of 16 bits each. GPTQ writes -1 for none.
     group = packing.get("group_size")
     packed = model.quantised(f"int{bits}", bits + (32 / group if type(group) is int and group > 0 else 0))
@@ -150,6 +162,7 @@ def from_config(text: str) -> Model:
         attention=tuple(mixer.attention for mixer in mixers if mixer.attention),
         state_values=sum(mixer.state_values for mixer in mixers),
         generates=generates,
+        trained_context=_trained_context(config),
         notes=("Only the text model is counted.",) if nested else (),
     )
     return _as_stored(model, values)

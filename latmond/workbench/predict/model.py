@@ -45,7 +45,11 @@ class Model:
     state_values: float = 0
     generates: bool = True
     """False for an encoder, which has no decoding and keeps no cache."""
+    trained_context: int | None = None
+    """The most tokens that its file says it can hold."""
     notes: tuple[str, ...] = ()
+    quant_note: str | None = None
+    """A doubt about its precision, which naming another one ends."""
 
     @property
     def parameters(self) -> float:
@@ -63,6 +67,7 @@ class Model:
         return replace(
             self,
             quant=quant,
+            quant_note=None,
             body=self.body.at(bits),
             head=self.head.at(bits),
             tables=self.tables.at(bits),

@@ -111,6 +111,14 @@ def memory(model: Model, job: Job) -> dict[str, int]:
     return {name: math.ceil(size) for name, size in parts.items() if size}
 
 
+def _against_training(model: Model, job: Job) -> Json:
+    if not (limit := model.trained_context):
+        return {}
+    held = job.context if model.generates else job.prompt
+    warning = f"{held} tokens are more than the {limit} that the model was trained for."
+    return {"trained_context_tokens": limit, "warnings": [warning] * (held > limit)}
+
+
 def predict_model(model: Model, device: Device, job: Job) -> Json:
     result: Json = {
         "quant": model.quant,
@@ -137,7 +145,7 @@ def predict_model(model: Model, device: Device, job: Job) -> Json:
     totals = {"latency_seconds": seconds, "energy_joules": joules}
     result |= {name: sum(parts) for name, parts in totals.items() if len(parts) == len(phases)}
     parts = memory(model, job)
-    return result | parts | {"memory_bytes": sum(parts.values())}
+    return result | parts | {"memory_bytes": sum(parts.values())} | _against_training(model, job)
 
 
 def predict_work(flops: float, size: float, device: Device, batch: int) -> Json:

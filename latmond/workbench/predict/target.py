@@ -47,7 +47,7 @@ def find_target(name: str, own: Path | None, memory: float | None, limit: float 
     return target
 
 
-def judged(result: Json, target: Target, notes: tuple[str, ...]) -> Json:
+def judged(result: Json, target: Target, notes: tuple[str | None, ...]) -> Json:
     """A prediction with its device, and whether it fits: None where the device's memory is unknown."""
     device, needed = target.device, result["memory_bytes"]
     figures = device.model_dump(include={"bandwidth_gb_per_second", "tflops"}, exclude_none=True)
@@ -58,4 +58,5 @@ def judged(result: Json, target: Target, notes: tuple[str, ...]) -> Json:
         result |= {"memory_free_bytes": int(target.free_bytes), "fits_now": needed <= target.free_bytes}
     unknown = [key for key in ("bandwidth_gb_per_second", "tflops") if key not in figures]
     lacks = [f"The device's `{key}` is unknown, so what needs it is left out." for key in unknown]
+    result.setdefault("warnings", [])
     return result | {"notes": list(filter(None, (*notes, device.note, *lacks, target.note)))}

@@ -20,6 +20,23 @@ def test_types_agree_with_the_formats_own_package():
         assert tuple(block) == gguf.GGML_QUANT_SIZES[gguf.GGMLQuantizationType(number)]
 
 
+@pytest.mark.parametrize(
+    ("fields", "tokens"),
+    [
+        ({}, None),
+        ({"context_length": 2048}, 2048),
+        ({"context_length": 2048, "rope.scaling.type": "yarn", "rope.scaling.factor": 4.0}, 8192),
+        (
+            {"context_length": 8192, "rope.scaling.type": "yarn", "rope.scaling.factor": 4.0}
+            | {"rope.scaling.original_context_length": 2048},
+            8192,
+        ),
+    ],
+)
+def test_trained_context(tmp_path, fields, tokens):
+    assert load_model(write_gguf(tmp_path / "a.gguf", fields=fields)).trained_context == tokens
+
+
 @pytest.mark.parametrize("tied", [False, True])
 def test_sizes_are_exact_and_a_step_reads_one_table(tmp_path, tied):
     model = load_model(path := write_gguf(tmp_path / "blob", tied=tied))

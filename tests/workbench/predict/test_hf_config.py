@@ -93,6 +93,28 @@ def test_active_parameters(config, billions):
     assert model_of(config).active_parameters == pytest.approx(billions * 1e9, rel=0.02)
 
 
+@pytest.mark.parametrize(
+    ("limit", "rope", "tokens"),
+    [
+        (4096, None, 4096),
+        (32768, {"type": "yarn", "factor": 4.0}, 131072),
+        (40960, {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 32768}, 131072),
+        (131072, {"rope_type": "llama3", "factor": 32.0, "original_max_position_embeddings": 8192}, 131072),
+        (4096, {"type": "yarn", "factor": float("inf")}, 4096),
+        *((odd, None, None) for odd in (None, -1, "long", 1e30, True)),
+    ],
+)
+def test_trained_context(limit, rope, tokens):
+    config = LLAMA | {"max_position_embeddings": limit, "rope_scaling": rope}
+    assert model_of(config).trained_context == tokens
+
+
+@pytest.mark.parametrize(("prompt", "warnings"), [(512, 0), (513, 1)])
+def test_an_encoder_holds_only_its_prompt(prompt, warnings):
+    model = model_of(MINILM | {"max_position_embeddings": 512})
+    assert len(predict_model(model, DEVICE, Job(prompt, context=1000))["warnings"]) == warnings
+
+
 def test_an_encoder_has_a_latency_and_no_decoding():
     result = predict_model(model_of(MINILM), DEVICE, Job())
     assert result["latency_seconds"] == result["prefill_seconds"]

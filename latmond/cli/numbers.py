@@ -1,10 +1,12 @@
-"""Counts and sizes as people type them for `predict` and `capacity`."""
+"""The workbench's counts, sizes and durations, as people type them."""
 
 import re
 
+from latmond.cli.flags import duration
 from latmond.core.errors import InputError
 from latmond.core.units import parse_size
 
+LEAST_MEMORY = 1e6  # So that `--memory 32` is refused, and not taken for 32 bytes.
 _COUNT = re.compile(r"((?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[+-]?[0-9]+)?)\s*([kmbgtp]?)(?:flops?)?")
 _SCALES = {"": 1, "k": 1e3, "m": 1e6, "b": 1e9, "g": 1e9, "t": 1e12, "p": 1e15}
 _GROUPED = re.compile(r"[0-9]{1,3}(?:(?:,[0-9]{3}){2,}|(?:_[0-9]{3})+)")
@@ -45,6 +47,12 @@ def size(option: str, text: str, least: float = 1) -> float:
             f"{option} '{text}': expected a size such as 512MB or 32GiB, from {least:g} to 1e16 bytes"
         )
     return value
+
+
+def span(option: str, text: str) -> float:
+    if not 1e-9 <= (seconds := duration(option, text)) <= 86400:
+        raise InputError(f"{option} '{text}': that is too {'large' if seconds > 1 else 'small'}")
+    return seconds
 
 
 def as_sold(text: str) -> str:

@@ -1,0 +1,37 @@
+"""What surrounds a measurement: the daemon's rest, a scratch folder and the progress bar."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from latmond.cli.state import state_folder
+from latmond.cli.streams import warn
+
+
+@contextmanager
+def measuring(
+    command: str, state_dir: str | None, config: Path | None
+) -> Iterator[tuple[Path, Callable[[str, float], None]]]:
+    """Rests a local daemon's canaries. Gives a scratch folder, and a function that shows progress."""
+    from tempfile import TemporaryDirectory
+
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+    from latmond.store.control import paused
+    from latmond.store.database import StoreError
+
+    console = Console(stderr=True)
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
+    # Drawn only between runs, since a thread that draws would compete with them.
+    bar = Progress(*columns, console=console, transient=True, auto_refresh=False)
+    task = bar.add_task("loading", total=1)
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(paused(state_folder(state_dir, config), f"`latmond {command}` is measuring"))
+        except StoreError as error:
+            warn(f"the daemon's canaries go on, and may disturb this: {error}")
+        scratch = Path(stack.enter_context(TemporaryDirectory(prefix="latmond-")))
+        if console.is_terminal:
+            stack.enter_context(bar)
+        yield scratch, lambda name, done: bar.update(task, description=name, completed=done, refresh=True)
