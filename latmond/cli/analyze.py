@@ -27,12 +27,15 @@ def _option(metavar: str, text: str) -> Any:
 
 
 def _amount(flag: str, text: str | None, parse: Callable[[str], float], least: float = 1e-9) -> float | None:
+    if text is None:
+        return None
     try:
-        if text is None or least <= (value := parse(text)) < 1e18:
-            return None if text is None else value
+        value = parse(text)
     except ValueError as error:
         raise InputError(f"{flag} {text}: {error}") from error
-    raise InputError(f"{flag} {text}: that is too {'small' if value < least else 'large'}")
+    if not least <= value < 1e18:
+        raise InputError(f"{flag} {text}: that is too {'small' if value < least else 'large'}")
+    return value
 
 
 def _unit(text: str | None, kind: Kind | None) -> Unit | None:
@@ -62,7 +65,8 @@ def _sources(
         files = ["-"]
     sources: Sources = [(file, partial(load, file)) for file in files]
     if url:
-        from latmond.series.prometheus import query_range, without_password
+        from latmond.core.web import split_login
+        from latmond.series.prometheus import query_range
 
         if not query:
             raise InputError("--prometheus needs --query")
@@ -70,7 +74,7 @@ def _sources(
         ask = partial(
             query_range, url, query, time.time(), span, _amount("--step", step, parse_duration, 1e-3)
         )
-        sources.append((without_password(url), ask))
+        sources.append((split_login(url)[0], ask))
     return sources
 
 

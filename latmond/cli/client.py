@@ -1,20 +1,18 @@
 """Asks a running daemon for its status."""
 
 import asyncio
-import base64
 import json
-import re
 import ssl
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
 import aiohttp
 
 from latmond.core.errors import InputError
 from latmond.core.text import describe
 from latmond.core.units import MIB
+from latmond.core.web import capped, joined, login_header, split_login
 
 TIMEOUT_SECONDS = 5
 SIZE_LIMIT = 4 * MIB
@@ -50,7 +48,7 @@ class Client:
     """`user:password`."""
 
     async def _get(self, url: str, login: str | None) -> bytes:
-        headers = {"Authorization": f"Basic {base64.b64encode(login.encode()).decode()}"} if login else {}
+        headers = login_header(login)
         async with (
             aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=TIMEOUT_SECONDS)) as session,
             session.get(url, allow_redirects=False, headers=headers, ssl=self.tls or True) as reply,
@@ -60,11 +58,8 @@ class Client:
                 raise InputError(f"{url} wants a login: {fix}")
             if reply.status != 200:
                 raise InputError(f"{url} answered with HTTP {reply.status}; is that latmond?")
-            body = b""
-            async for chunk in reply.content.iter_any():
-                if len(body := body + chunk) > SIZE_LIMIT:
-                    raise InputError(f"{url} sent more than 4 MiB; is that latmond?")
-            return body
+            too_large = InputError(f"{url} sent more than 4 MiB; is that latmond?")
+            return await joined(capped(reply.content.iter_any(), SIZE_LIMIT, too_large))
 
     def _body(self, base: str, login: str | None) -> bytes:
         try:
@@ -92,12 +87,11 @@ class Client:
             ) from error
 
     def status(self) -> dict[str, Any]:
-        base = self.address.strip().rstrip("/").removesuffix("/metrics").removesuffix("/api/status")
-        base, login = base if "://" in base else f"http{'s' * bool(self.tls)}://{base}", self.login
-        if within := re.fullmatch(r"(.*?://)(.*)@(.*)", base):  # A password must not reach a message.
-            base, login = within[1] + within[3], login or unquote(within[2])
+        url, login = split_login(self.address)
+        base = url.rstrip("/").removesuffix("/metrics").removesuffix("/api/status")
+        base = base if "://" in base else f"http{'s' * bool(self.tls)}://{base}"
         try:
-            status = json.loads(self._body(base, login))
+            status = json.loads(self._body(base, self.login or login))
         except (ValueError, RecursionError):
             status = None
         if not isinstance(status, dict) or not isinstance(status.get("verdict"), dict):

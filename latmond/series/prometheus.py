@@ -2,13 +2,13 @@
 
 import asyncio
 import math
-import re
 
 import aiohttp
 
 from latmond.core.errors import InputError
 from latmond.core.text import describe
 from latmond.core.units import format_duration, format_size
+from latmond.core.web import capped, joined, login_header, split_login
 from latmond.series.read import MAX_JSON_BYTES
 
 DEADLINE_SECONDS = 30.0
@@ -18,28 +18,20 @@ USUAL_STEP = 15.0  # A step below the scrape interval repeats samples, which hid
 _PATH = "/api/v1/query_range"
 
 
-def without_password(url: str) -> str:
-    return re.sub(r"(^|(?<=//))[^/]*@", "", url.strip())
-
-
-async def _get(url: str, parameters: dict[str, str]) -> bytes:
+async def _get(url: str, login: str | None, parameters: dict[str, str]) -> bytes:
     async with (
         asyncio.timeout(DEADLINE_SECONDS),
         aiohttp.ClientSession() as session,
-        session.get(url, params=parameters, allow_redirects=False) as reply,
+        session.get(url, params=parameters, headers=login_header(login), allow_redirects=False) as reply,
     ):
-        body = bytearray()
-        async for chunk in reply.content.iter_chunked(2**16):
-            body += chunk
-            if len(body) > MAX_JSON_BYTES:
-                raise InputError(f"sent more than {format_size(MAX_JSON_BYTES)}; narrow --query or --since")
+        too_large = InputError(f"sent more than {format_size(MAX_JSON_BYTES)}; narrow --query or --since")
+        body = await joined(capped(reply.content.iter_any(), MAX_JSON_BYTES, too_large))
         # Prometheus explains a bad query in JSON, under a status of 400 or more.
         if body.lstrip().startswith(b"{") and (reply.status == 200 or b'"errorType"' in body):
-            return bytes(body)
+            return body
         if reply.status in (401, 403):
-            raise InputError(
-                f"answered with HTTP {reply.status}; a login goes in the URL, as USER:PASSWORD@HOST"
-            )
+            fix = "the login is refused" if login else "a login goes in the URL, as USER:PASSWORD@HOST"
+            raise InputError(f"answered with HTTP {reply.status}; {fix}")
         raise InputError(f"answered {_PATH} with HTTP {reply.status} and no result; is that Prometheus?")
 
 
@@ -48,10 +40,11 @@ def query_range(url: str, query: str, end: float, since: float, step: float | No
     step = step or max(USUAL_STEP, math.ceil(since / MAX_STEPS))
     if since / step > MAX_STEPS:
         raise InputError(f"Prometheus gives at most {MAX_STEPS:,} steps; raise --step or shorten --since")
-    base = url.strip().rstrip("/").removesuffix(_PATH).removesuffix("/graph")
+    url, login = split_login(url)
+    base = url.rstrip("/").removesuffix(_PATH).removesuffix("/graph")
     span = {"query": query, "start": f"{end - since:.3f}", "end": f"{end:.3f}", "step": f"{step:.3f}"}
     try:
-        return asyncio.run(_get((base if "://" in base else f"http://{base}") + _PATH, span))
+        return asyncio.run(_get((base if "://" in base else f"http://{base}") + _PATH, login, span))
     except TimeoutError:
         raise InputError(f"gave no whole answer within {format_duration(DEADLINE_SECONDS)}") from None
     except aiohttp.ClientConnectorError as error:

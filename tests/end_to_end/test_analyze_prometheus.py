@@ -1,5 +1,6 @@
 """Range queries to a real Prometheus, and to servers of the test's own that misbehave."""
 
+import base64
 import contextlib
 import http.server
 import json
@@ -20,6 +21,8 @@ from tests.support.prometheus import Prometheus, free_port
 class Misbehaving(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         manner = self.path.split("/")[1]
+        if self.headers["Authorization"] == f"Basic {base64.b64encode('me:a/ж'.encode()).decode()}":
+            manner = "page"
         self.send_response({"moved": 302, "locked": 401}.get(manner, 200))
         self.send_header("Location", "/endless/")
         self.end_headers()
@@ -81,11 +84,18 @@ def test_bad_queries(recorded, options, message):
     assert all(part in result.stderr for part in message.split(".*"))
 
 
-def test_nothing_listens_and_the_password_stays_out_of_the_message():
+@pytest.mark.parametrize("password", ["secret", "secret/1", "secret#1"])
+def test_nothing_listens_and_the_password_stays_out_of_the_message(password):
     address = f"127.0.0.1:{free_port()}"
-    result = latmond("analyze", "--prometheus", f"http://me:secret@{address}", "--query", "up")
+    result = latmond("analyze", "--prometheus", f"http://me:{password}@{address}", "--query", "up")
     assert result.stderr.startswith(f"latmond: http://{address}: cannot connect")
     assert "secret" not in result.stderr
+
+
+@pytest.mark.parametrize(("login", "message"), [("me:a/ж", "HTTP 200"), ("me:b", "the login is refused")])
+def test_the_login_reaches_the_server(impostor, login, message):
+    with pytest.raises(InputError, match=message):
+        client.query_range(impostor.replace("//", f"//{login}@") + "/locked", "up", time.time(), 60, None)
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ import aiohttp
 from latmond.core.llm import LlmError, LlmReason, LlmTarget
 from latmond.core.text import clean, describe
 from latmond.core.units import MIB, format_duration
+from latmond.core.web import capped, joined
 
 SIZE_LIMIT = MIB
 LOOK_SECONDS = 5.0
@@ -34,12 +35,9 @@ def message_of(reply: Any) -> str:
     return str(error.get("message", error) if isinstance(error, dict) else error or "")
 
 
-async def pieces(reply: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
-    size = 0
-    async for piece in reply.content.iter_any():
-        if (size := size + len(piece)) > SIZE_LIMIT:
-            raise LlmError(LlmReason.TOO_LARGE, "the reply is larger than 1 MiB")
-        yield piece
+def pieces(reply: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
+    too_large = LlmError(LlmReason.TOO_LARGE, "the reply is larger than 1 MiB")
+    return capped(reply.content.iter_any(), SIZE_LIMIT, too_large)
 
 
 class Http:
@@ -52,7 +50,7 @@ class Http:
         if 300 <= reply.status < 400:
             return LlmError(LlmReason.REDIRECT, f"{path} redirects; give the final URL", reply.status)
         reason, fix = _REASONS.get(reply.status, (LlmReason.SERVER_ERROR, ""))
-        said = message_of(parse_json(b"".join([piece async for piece in pieces(reply)])))
+        said = message_of(parse_json(await joined(pieces(reply))))
         return LlmError(
             reason, f"{path} gave HTTP {reply.status}{fix}{f': {said}' if said else ''}", reply.status
         )
@@ -98,7 +96,7 @@ class Http:
 
     async def read(self, path: str, body: object = None) -> bytes:
         async with self.request(path, min(LOOK_SECONDS, self._target.timeout), body) as reply:
-            return b"".join([piece async for piece in pieces(reply)])
+            return await joined(pieces(reply))
 
     async def get(self, path: str) -> dict[str, Any]:
         if not isinstance(found := parse_json(await self.read(path)), dict):
