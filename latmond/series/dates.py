@@ -63,6 +63,12 @@ def _since_midnight(match: re.Match[str]) -> float:
     return seconds
 
 
+def _is_on_the_clock(match: re.Match[str]) -> bool:
+    """24:00 and a leap second are."""
+    hour, minute, second = (int((match[part] or "0")[:2]) for part in ("hour", "minute", "second"))
+    return hour <= 24 and minute < 60 and second <= 60
+
+
 def _order(cells: Sequence[str], lines: Sequence[int]) -> DateOrder | None:
     doubtful = None
     for cell, line in zip(cells, lines, strict=True):
@@ -79,7 +85,7 @@ def _order(cells: Sequence[str], lines: Sequence[int]) -> DateOrder | None:
 
 
 def _seconds(cell: str, order: DateOrder | None) -> float:
-    if match := _DATE.fullmatch(cell):
+    if (match := _DATE.fullmatch(cell)) and _is_on_the_clock(match):
         return _midnight(match["day"], order) + _since_midnight(match)
     if is_missing(cell):
         return math.nan

@@ -85,7 +85,7 @@ def kind_in_name(name: str) -> Kind | None:
 
 
 def is_free_memory(name: str) -> bool:
-    return any(part.endswith(("free", "available", "avail")) for part in words(name))
+    return any(re.search(r"(?<!un)(free|avail|available)$", part) for part in words(name))
 
 
 def is_counter(name: str) -> bool:

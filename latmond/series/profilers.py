@@ -3,6 +3,7 @@
 import math
 from array import array
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 
 from latmond.core.errors import InputError
@@ -14,13 +15,14 @@ _MIB = Unit(Kind.MEMORY, MIB)
 
 
 def _numbers(line: str, number: int, fields: slice, layout: str) -> list[float]:
-    try:
-        found = [float(field) for field in line.split()[fields]]
-    except ValueError:
-        found = []
-    if len(found) != fields.stop - fields.start:
-        raise InputError(f"line {number}: expected {layout}, not '{clean(line)}'")
-    return found
+    """All NaN for a last line that is still being written. Both tools end a whole one with decimals."""
+    cells, count = line.split()[fields], fields.stop - fields.start
+    if not line.endswith("\n") and (len(cells) < count or "." not in cells[-1]):
+        return [math.nan] * count
+    with suppress(ValueError):
+        if len(cells) == count:
+            return [float(cell) for cell in cells]
+    raise InputError(f"line {number}: expected {layout}, not '{clean(line)}'")
 
 
 def read_mprof(lines: Iterator[str]) -> Iterator[Column]:
@@ -32,12 +34,7 @@ def read_mprof(lines: Iterator[str]) -> Iterator[Column]:
                 yield Column(name, sizes, _MIB, times, dated=True)
             name, sizes, times = line.removeprefix("CMDLINE").strip() or "memory", array("d"), array("d")
         elif line.startswith("MEM "):
-            try:
-                size, at = _numbers(line, number, slice(1, 3), "MEM, MiB and a time")
-            except InputError:
-                if line.endswith("\n"):
-                    raise
-                size = at = math.nan  # It is still being written.
+            size, at = _numbers(line, number, slice(1, 3), "MEM, MiB and a time")
             sizes.append(size)
             times.append(at)
     if sizes:

@@ -28,6 +28,8 @@ _JSON = re.compile(r'\{\s*("\w+:?"\s*:|[}\'"]|$)|\[\s*([-\d\[\]{"]|null|NaN|$)')
 
 def load(path: str) -> bytes:
     """`-` is standard input."""
+    if path == "-" and not sys.stdin:
+        raise InputError("is closed")
     try:
         with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:
             data = file.read(MAX_BYTES + 1)

@@ -64,6 +64,12 @@ def test_standard_input_with_too_few_samples():
     assert "healthy" not in result.stdout.lower()
 
 
+def test_a_closed_standard_input():
+    command = ["sh", "-c", '"$@" <&-', "sh", *LATMOND, "analyze", "-"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (2, "latmond: standard input: is closed\n")
+
+
 def test_the_detectors_settings_take_effect(tmp_path):
     path = write(tmp_path / "a.csv", [1] * 400 + [1.07] * 200)
     options = [(), ("--sensitivity", "4"), ("--objective", "5ms")]

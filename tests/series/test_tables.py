@@ -143,6 +143,9 @@ def test_what_is_ambiguous_names_the_option_that_settles_it(text, message, cure,
         (CLEAN.replace("12.5", "about 12"), "line 2: 'about 12' is not a number"),
         ("latency_ms\nabout 12\n13\n14\n", "line 2: 'about 12' is not a number"),
         (CLEAN.replace("14 12:00:05", "34 12:00:05"), "line 3: .* is not a date"),
+        (CLEAN.replace("12:00:05", "25:00:05"), "line 3: .* is not a date"),
+        (CLEAN.replace("12:00:05", "12:60:05"), "line 3: .* is not a date"),
+        (CLEAN.replace("12:00:05", "12:00:75"), "line 3: .* is not a date"),
         ("a,b\n1 s,oops\n2 s,2 s\n3 s,3 s\n", "line 2: 'oops' is not a number"),
         (CLEAN.replace("950", '"950'), "line 3 opens a quote"),
         (IN_CELLS, "line 4: '1200.25' does not fit"),
@@ -211,6 +214,28 @@ def test_mprof():
 )
 def test_psrecord_means_mebibytes(text):
     assert [(series.values[0], series.times[0]) for series in series_in(text)] == [(MIB, 0), (2 * MIB, 0)]
+
+
+@pytest.mark.parametrize(
+    ("head", "row"),
+    [
+        ("CMDLINE a.py\n", "MEM 300.000000 174195360{}.0000\n"),
+        ("# Elapsed time   CPU (%)     Real (MB)   Virtual (MB)\n", "  {}.000  9.000  300.000  300.000\n"),
+    ],
+)
+def test_a_profiler_s_log_may_end_anywhere(head, row):
+    for end in range(len(row)):
+        for series in series_in(head + row.format(1) + row.format(2) + row.format(3)[:end]):
+            assert set(series.values) == {300 * MIB}
+            assert [at % 100 for at in series.times] in ([1, 2], [1, 2, 3])
+    assert len(series_in(head + row.format(1) + row.format(2).rstrip())[0].values) == 2
+    with pytest.raises(InputError, match="line 2: expected"):
+        series_in(head + row.format(1)[:12] + "\n" + row.format(2))
+
+
+def test_unavailable_memory_is_not_free():
+    found = series_in("MemAvailable_bytes,memfree_bytes,unavailable_bytes\n1,2,3\n")
+    assert [series.free for series in found] == [True, True, False]
 
 
 def test_llama_bench_csv_is_grouped_by_test():
