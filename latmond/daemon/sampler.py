@@ -5,6 +5,7 @@ import contextlib
 import functools
 import queue
 import threading
+from collections import deque
 from collections.abc import Callable, Sequence
 
 from latmond.core.readings import Sample, Sensor, UnavailableError, close_sensor
@@ -15,91 +16,122 @@ Deliver = Callable[[str, Sample | Exception, float], None]
 
 _ABSENT_SAMPLES = 6
 """A sensor that has never found anything to read is tried only this often. Waking its thread costs."""
+_RELAY_SECONDS = 0.1
+"""How long the sensors may take in turn, before those that still wait all start at once."""
 
 
 class _Reader:
     """A daemon thread: unlike an executor's, it does not hold up the exit when it is stuck."""
 
-    def __init__(self, sensor: Sensor, clock: Callable[[], float]) -> None:
+    def __init__(self, sensor: Sensor) -> None:
         self.sensor = sensor
-        self.began: float | None = None
+        self.busy = False
+        self.began = 0.0
         self.skips = 0
         self.ever_present = False
-        self._clock = clock
-        self._loop = asyncio.get_running_loop()
-        self._work: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        self.work: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
         threading.Thread(target=self._run, name=f"sensor {sensor.name}", daemon=True).start()
 
     def _run(self) -> None:
-        while work := self._work.get():
+        while work := self.work.get():
             work()
-
-    def _read(self, sensor: Sensor, future: asyncio.Future[Sample | Exception]) -> None:
-        outcome: Sample | Exception
-        try:
-            outcome = sensor.read(self._clock())
-        except Exception as error:  # noqa: BLE001 - reported as the sensor's failure
-            outcome = error
-        with contextlib.suppress(RuntimeError):  # The loop has closed.
-            self._loop.call_soon_threadsafe(future.set_result, outcome)
-
-    def read(self) -> asyncio.Future[Sample | Exception]:
-        self.began = self._clock()
-        future: asyncio.Future[Sample | Exception] = self._loop.create_future()
-        self._work.put(functools.partial(self._read, self.sensor, future))
-        return future
 
     def take(self, sensor: Sensor) -> None:
         if sensor is not self.sensor:
-            self._work.put(functools.partial(close_sensor, self.sensor))
+            self.work.put(functools.partial(close_sensor, self.sensor))
             self.sensor, self.skips = sensor, 0
 
     def close(self) -> None:
-        self._work.put(functools.partial(close_sensor, self.sensor))
-        self._work.put(None)
+        self.work.put(functools.partial(close_sensor, self.sensor))
+        self.work.put(None)
 
 
 class Sampler:
+    """Each thread starts the next: run together, they would fight for the GIL at every system call."""
+
     def __init__(self, deliver: Deliver, clock: Callable[[], float]) -> None:
         self._deliver, self._clock = deliver, clock
+        self._loop = asyncio.get_running_loop()
         self._readers: dict[str, _Reader] = {}
+        self._timeout = 0.0
+        self._baton = threading.Lock()
+        self._waiting: deque[_Reader] = deque()
+        self._finished: deque[tuple[_Reader, Sample | Exception, float]] = deque()
+        self._awaited: set[_Reader] = set()
+        self._all_in: asyncio.Future[None] = self._loop.create_future()
 
     def use(self, sensors: Sequence[Sensor]) -> None:
         """Threads are kept by name, so that reloading never piles up stuck ones."""
+        self._start_the_rest()  # No sensor is read once it is closed.
         before, self._readers = self._readers, {}
         for sensor in sensors:
-            reader = before.pop(sensor.name) if sensor.name in before else _Reader(sensor, self._clock)
+            reader = before.pop(sensor.name) if sensor.name in before else _Reader(sensor)
             self._readers[sensor.name] = reader
             reader.take(sensor)
         for reader in before.values():
             reader.close()
 
     async def sample(self, wait: float, timeout: float) -> None:
-        """Start each idle sensor, and wait a while. One that takes longer delivers when it is done."""
-        idle = [reader for reader in self._readers.values() if reader.began is None]
+        """Read each idle sensor, and wait a while. One that takes longer delivers when it is done."""
+        self._timeout = timeout
+        idle = [reader for reader in self._readers.values() if not reader.busy]
         for reader in idle:
             reader.skips -= 1
-        if started := [self._start(reader, timeout) for reader in idle if reader.skips <= 0]:
-            await asyncio.wait(started, timeout=wait)
+            reader.busy = reader.skips <= 0
+        if due := [reader for reader in idle if reader.busy]:
+            self._awaited, self._all_in = set(due), self._loop.create_future()
+            self._waiting += due
+            self._start_next()
+            hurry = self._loop.call_later(min(_RELAY_SECONDS, wait / 8), self._hurry)
+            await asyncio.wait([self._all_in], timeout=wait)
+            hurry.cancel()
+            self._start_the_rest()  # The loop may have been held up for the whole wait.
+        self._collect()
         for name, reader in self._readers.items():
-            if reader.began is not None and (taken := self._clock() - reader.began) >= timeout:
+            if reader.busy and (taken := self._clock() - reader.began) >= timeout:
                 self._deliver(name, _hung(timeout), taken)
 
-    def _start(self, reader: _Reader, timeout: float) -> asyncio.Future[Sample | Exception]:
-        name = reader.sensor.name
+    def _start_next(self) -> bool:
+        with self._baton:
+            if not self._waiting:
+                return False
+            reader = self._waiting.popleft()
+            reader.began = self._clock()
+            reader.work.put(functools.partial(self._read, reader, reader.sensor))
+            return True
 
-        def done(future: asyncio.Future[Sample | Exception]) -> None:
-            assert reader.began is not None
-            taken, reader.began = self._clock() - reader.began, None
-            reader.ever_present |= not isinstance(future.result(), UnavailableError)
+    def _hurry(self) -> None:
+        self._start_the_rest()
+        self._collect()
+
+    def _start_the_rest(self) -> None:
+        while self._start_next():
+            pass
+
+    def _read(self, reader: _Reader, sensor: Sensor) -> None:
+        """On the reader's thread."""
+        outcome: Sample | Exception
+        try:
+            outcome = sensor.read(self._clock())
+        except Exception as error:  # noqa: BLE001 - reported as the sensor's failure
+            outcome = error
+        self._finished.append((reader, outcome, self._clock() - reader.began))
+        if not self._start_next():
+            with contextlib.suppress(RuntimeError):  # The loop has closed.
+                self._loop.call_soon_threadsafe(self._collect)
+
+    def _collect(self) -> None:
+        while self._finished:
+            reader, outcome, taken = self._finished.popleft()
+            self._awaited.discard(reader)
+            reader.busy = False
+            reader.ever_present |= not isinstance(outcome, UnavailableError)
             reader.skips = 0 if reader.ever_present else _ABSENT_SAMPLES
-            if self._readers.get(name) is reader:
+            if self._readers.get(name := reader.sensor.name) is reader:
                 # What arrives after the timeout may have been read long ago.
-                self._deliver(name, future.result() if taken < timeout else _hung(timeout), taken)
-
-        future = reader.read()
-        future.add_done_callback(done)
-        return future
+                self._deliver(name, outcome if taken < self._timeout else _hung(self._timeout), taken)
+        if not (self._awaited or self._all_in.done()):
+            self._all_in.set_result(None)
 
 
 def _hung(timeout: float) -> TimeoutError:

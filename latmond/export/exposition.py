@@ -21,13 +21,13 @@ TEXT = "text/plain; version=0.0.4; charset=utf-8"
 OPENMETRICS = "application/openmetrics-text; version=1.0.0; charset=utf-8"
 
 _FAMILIES = {"counter": CounterMetricFamily, "gauge": GaugeMetricFamily, "histogram": HistogramMetricFamily}
-_END = "# EOF\n"
+_END = b"# EOF\n"
 
 
 class _Template(NamedTuple):
-    header: str
-    lines: list[str]
-    """Each without its number."""
+    header: bytes
+    lines: bytes
+    """With a conversion in place of each number."""
 
 
 class _Only(NamedTuple):
@@ -50,15 +50,16 @@ def _template(
     else:
         family.add_metric(labels, 0)
     generate = openmetrics.generate_latest if content_type == OPENMETRICS else exposition.generate_latest
-    about, kind, *lines = generate(_Only(family)).decode().removesuffix(_END).split("\n")
-    return _Template(f"{about}\n{kind}\n", [line[: line.rindex(" ") + 1] for line in lines if line])
+    about, kind, *lines = generate(_Only(family)).removesuffix(_END).split(b"\n")[:-1]
+    names = [line.rpartition(b" ")[0].replace(b"%", b"%%") for line in lines]
+    # All but a histogram's sum are counts.
+    return _Template(b"%b\n%b\n" % (about, kind), b" %d.0\n".join(names) + b" %r\n")
 
 
-def _numbers(value: float | Histogram) -> list[float]:
+def _numbers(value: float | Histogram) -> float | tuple[float, ...]:
     if not isinstance(value, Histogram):
-        return [value]
-    buckets = list(itertools.accumulate(value.counts))
-    return [*buckets, buckets[-1], value.total]
+        return float(value)
+    return *itertools.accumulate(value.counts), sum(value.counts), float(value.total)
 
 
 def encode(snapshot: Snapshot, content_type: str = TEXT) -> bytes:
@@ -69,8 +70,9 @@ def encode(snapshot: Snapshot, content_type: str = TEXT) -> bytes:
             if value is not None:
                 key = metric.name, labels
                 header, lines = used[key] = known.get(key) or _template(metric, labels, value, content_type)
-                parts += [header] * first
-                parts += [f"{line}{float(n)!r}\n" for line, n in zip(lines, _numbers(value), strict=True)]
-                first = False
+                if first:
+                    parts.append(header)
+                    first = False
+                parts.append(lines % _numbers(value))
     _templates[content_type] = used
-    return ("".join(parts) + _END * (content_type == OPENMETRICS)).encode()
+    return b"".join(parts) + _END * (content_type == OPENMETRICS)

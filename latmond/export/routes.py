@@ -1,8 +1,8 @@
 """Answers HTTP requests from the latest snapshot. Nothing here changes the daemon's state."""
 
-import gzip
 import json
 import re
+import zlib
 from collections.abc import Callable
 
 from aiohttp import web
@@ -36,6 +36,12 @@ def _render(snapshot: Snapshot, content_type: str) -> bytes:
     return encode(snapshot, content_type)
 
 
+def _gzipped(body: bytes) -> bytes:
+    """Repeats lie close together, and zlib's usual tables cost more to set up than they save."""
+    packer = zlib.compressobj(1, wbits=16 + 12, memLevel=5)
+    return packer.compress(body) + packer.flush()
+
+
 class Routes:
     def __init__(self, current: Callable[[], Snapshot], ready: Callable[[], bool]) -> None:
         self._current, self._ready = current, ready
@@ -55,11 +61,7 @@ class Routes:
         if (snapshot := self._current()) is not self._snapshot:
             self._snapshot, self._bodies = snapshot, {}
         if (content_type, zipped) not in self._bodies:
-            body = (
-                gzip.compress(self._body(content_type, False), 3)
-                if zipped
-                else _render(snapshot, content_type)
-            )
+            body = _gzipped(self._body(content_type, False)) if zipped else _render(snapshot, content_type)
             self._bodies[content_type, zipped] = body
         return self._bodies[content_type, zipped]
 

@@ -1,5 +1,6 @@
 """Control groups, v1 and v2: the limits that bind a process, and the sensor for the daemon's own."""
 
+import functools
 import math
 import os
 from collections.abc import Iterable
@@ -74,7 +75,7 @@ def read_memory_limit(group: Group) -> MemoryLimit | None:
     if limit is None or limit > MAX_MEMORY_BYTES:
         return None
     usage = read_optional(f"{folder}/memory.{'current' if v2 else 'usage_in_bytes'}", parse_count)
-    stat = read_optional(f"{folder}/memory.stat", parse_counts) or {}
+    stat = read_optional(f"{folder}/memory.stat", lambda data: parse_counts(data, ["active_file"])) or {}
     prefix = "" if v2 else "total_"
     active, inactive = stat.get(f"{prefix}active_file"), stat.get(f"{prefix}inactive_file")
     if usage is None or usage > MAX_MEMORY_BYTES or inactive is None:
@@ -114,15 +115,20 @@ class Cgroups:
         self._procfs = options.procfs
         self._base = f"{options.sysfs}/fs/cgroup"
         self._mounts: dict[str, _Mount | None] = {}
+        self._membership = functools.lru_cache(64)(self._parse_membership)  # Most processes share a few.
 
     def refresh(self) -> None:
         """Find the mounts."""
         own = read_optional(self._procfs / "self/cgroup", parse_cgroup_paths) or {}
         self._mounts = {controller: self._mount(controller, own) for controller in Membership._fields}
+        self._membership.cache_clear()
 
     def membership(self, pid: int | str) -> Membership:
         """Raises OSError or ValueError if the process's file cannot be read."""
-        paths = read_required(f"{self._procfs}/{pid}/cgroup", parse_cgroup_paths)
+        return read_required(f"{self._procfs}/{pid}/cgroup", self._membership)
+
+    def _parse_membership(self, data: bytes) -> Membership:
+        paths = parse_cgroup_paths(data)
         return Membership(*(_lineage(self._mounts[controller], paths) for controller in Membership._fields))
 
     def _mount(self, controller: str, own: dict[str, tuple[str, ...]]) -> _Mount | None:

@@ -1,5 +1,6 @@
 """What latmond's own process costs, without its workers."""
 
+import time
 from functools import cached_property
 
 import psutil
@@ -16,13 +17,10 @@ class DaemonSensor:
         return psutil.Process()
 
     def read(self, now: float) -> Sample:
-        process = self._process
-        with process.oneshot():
-            times = process.cpu_times()
-            values = {
-                Quantity.DAEMON_CPU: times.user + times.system,
-                Quantity.DAEMON_MEMORY: process.memory_info().rss,
-                Quantity.DAEMON_OPEN_FILES: process.num_fds(),
-                Quantity.DAEMON_THREADS: process.num_threads(),
-            }
+        values = {
+            Quantity.DAEMON_CPU: time.process_time(),
+            Quantity.DAEMON_MEMORY: self._process.memory_info().rss,
+            Quantity.DAEMON_OPEN_FILES: self._process.num_fds(),
+            Quantity.DAEMON_THREADS: self._process.num_threads(),
+        }
         return Sample(known(values))

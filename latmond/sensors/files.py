@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
@@ -29,6 +29,15 @@ def read_head(path: Path | str, limit: int) -> bytes:
     except OSError as error:
         error.filename = os.fspath(path)
         raise
+    finally:
+        os.close(descriptor)
+
+
+def read_short(path: str) -> bytes:
+    """A file that the kernel writes whole at the first read, which saves the call that finds its end."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        return os.read(descriptor, 4 * KIB)
     finally:
         os.close(descriptor)
 
@@ -68,11 +77,25 @@ def parse_count(data: bytes) -> int:
     return count
 
 
-def parse_counts(data: bytes) -> dict[str, int]:
-    """Lines of `key 12` or `Key: 12 kB`, the latter in bytes. A bad line costs only its own key."""
+def _places(text: str, key: str) -> Iterator[int]:
+    """Once for each line that holds it."""
+    at = text.find(key)
+    while at >= 0:
+        yield at
+        at = text.find(key, text.find("\n", at) + 1 or len(text))
+
+
+def parse_counts(data: bytes, keys: Iterable[str] = ()) -> dict[str, int]:
+    """Lines of `key 12` or `Key: 12 kB`, the latter in bytes. A bad line costs only its own key.
+
+    Naming the `keys` that matter spares it the other lines, of which there may be hundreds.
+    """
+    text = data.decode("latin-1")
+    starts = (text.rfind("\n", 0, at) + 1 for key in keys for at in _places(text, key))
+    lines = [found.groups() for start in starts if (found := _COUNT_LINE.match(text, start))]
     counts = {
         key: count * (KIB if unit else 1)
-        for key, digits, unit in _COUNT_LINE.findall(data.decode("latin-1"))
+        for key, digits, unit in lines or _COUNT_LINE.findall(text)
         if (count := int(digits)) < 2**63
     }
     if not counts:

@@ -26,7 +26,7 @@ def within(size: int | None, limit: int | None = None) -> int | None:
 
 
 def parse_meminfo(data: bytes) -> Memory:
-    sizes = parse_counts(data)
+    sizes = parse_counts(data, ("MemTotal", "MemAvailable", "SwapTotal", "SwapFree", "GPUReclaim"))
     total = within(sizes.get("MemTotal")) or None
     swap_total = within(sizes.get("SwapTotal"))
     swap_free = within(sizes.get("SwapFree"), swap_total)
@@ -74,7 +74,7 @@ class SwapSensor:
         self._path = options.procfs / "vmstat"
 
     def read(self, now: float) -> Sample:
-        pages = read_required(self._path, parse_counts)
+        pages = read_required(self._path, lambda data: parse_counts(data, ("pswp", "oom_kill")))
         keys = {"pswpin": Quantity.SWAP_IN, "pswpout": Quantity.SWAP_OUT}
         readings = tuple(Reading(keys[key], pages[key] * PAGE_BYTES) for key in keys if key in pages)
         readings += known({Quantity.OOM_KILLS: pages.get("oom_kill")})

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable
 from typing import NamedTuple, Protocol
 
 from latmond.core.units import KIB
-from latmond.sensors.files import MAX_MEMORY_BYTES, PAGE_BYTES, read_head
+from latmond.sensors.files import MAX_MEMORY_BYTES, PAGE_BYTES, read_head, read_short
 from latmond.sensors.options import SensorOptions
 
 _TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
@@ -80,7 +80,7 @@ class ProcfsTable:
 
     def read(self, pid: int) -> Process | None:
         try:
-            process = parse_stat(read_head(f"{self._procfs}/{pid}/stat", 4 * KIB))
+            process = parse_stat(read_short(f"{self._procfs}/{pid}/stat"))
         except (OSError, ValueError):
             return None
         return process if process and process.pid == pid else None

@@ -88,7 +88,7 @@ def paused(folder: Path, reason: str) -> Iterator[bool]:
     renewer = threading.Thread(target=renew, daemon=True)
     renewer.start()
     try:
-        time.sleep(1.2 * POLL_SECONDS)
+        time.sleep(1.1 * POLL_SECONDS)
         yield True
     finally:
         done.set()

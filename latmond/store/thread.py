@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from latmond.store.keeper import Keeper, News
 
-POLL_SECONDS = 1.0
+POLL_SECONDS = 2.0
 
 
 class KeeperThread:

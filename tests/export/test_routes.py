@@ -175,7 +175,7 @@ def test_what_is_being_scraped_is_encoded_ahead_until_the_scrapes_stop(monkeypat
 
 @pytest.mark.parametrize("content_type", [routes.TEXT, routes.OPENMETRICS])
 def test_remembered_series_get_new_numbers_and_gone_ones_go(content_type):
-    bench, odd = Bench(), 'a "b" \\ {c} 1'
+    bench, odd = Bench(), 'a "b" \\ {c} %s 100% 1'
     for size, latency in ((1e22, 0.004), (1e-7, 0.04)):
         found = bench.step(probe(latency), processes=sample((Q.PROCESS_MEMORY, size, odd, "rss")))
         metrics = Metrics(routes.encode(found, content_type).decode())
