@@ -65,7 +65,7 @@ class Floor:
 
     def state(self, last_at: float) -> dict[str, Any]:
         return {
-            "ages": [last_at - at for at in (*self.times, *(at for _, at in self._open))],
+            "ages": leak_state.ages_of((*self.times, *(at for _, at in self._open)), last_at),
             "lows": list(self.lows),
             "open": [used for used, _ in self._open],
         }

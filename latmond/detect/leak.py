@@ -74,7 +74,7 @@ class LeakDetector:
         last_at = self._times[-1] if self._times else 0.0
         return {
             "version": STATE_VERSION,
-            "ages": [last_at - at for at in self._times],
+            "ages": leak_state.ages_of(self._times, last_at),
             "used": list(self._used),
             "peaks": list(self._peaks),
             "floors": [floor.state(last_at) for floor in self._floors],

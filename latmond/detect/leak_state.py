@@ -1,5 +1,6 @@
-"""Checks the parts of a leak detector's stored state. Each raises ValueError on what it cannot use."""
+"""The parts of a leak detector's stored state. Each reader raises ValueError on what it cannot use."""
 
+from collections.abc import Iterable
 from itertools import pairwise
 from typing import Any
 
@@ -18,6 +19,13 @@ def count(stored: Any, most: float = LARGEST) -> int:
     if type(stored) is not int or not 0 <= stored <= most:
         raise ValueError(f"expected a count of at most {most:g}")
     return stored
+
+
+def ages_of(times: Iterable[float], last_at: float) -> list[float]:
+    """In whole milliseconds where that keeps them apart. Further digits would be most of what is stored."""
+    exact = [last_at - at for at in times]
+    short = [round(age, 3) for age in exact]
+    return short if len(set(short)) == len(short) else exact
 
 
 def times(ages: Any, length: int, last_at: float) -> list[float]:

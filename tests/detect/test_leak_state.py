@@ -66,3 +66,12 @@ def test_a_history_without_the_real_growth_is_still_read():
     state = detector.state()
     del state["grown"]
     assert LeakDetector.restore(state, 0.0).verdict == detector.verdict
+
+
+@pytest.mark.parametrize(("step", "oldest"), [(5.0000123, 10.0), (0.0001220703125, 0.000244140625)])
+def test_times_are_stored_to_the_millisecond_unless_that_would_merge_them(step, oldest):
+    detector = LeakDetector()
+    for count in range(3):
+        detector.observe(count * step, 1e9)
+    assert detector.state()["ages"] == [oldest, oldest / 2, 0]
+    assert LeakDetector.restore(detector.state(), 0.0).state() == detector.state()
