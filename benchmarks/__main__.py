@@ -20,6 +20,9 @@ def main(words: list[str]) -> bool:
     chosen = [word.split("=", 1) for word in words or ALL]
     if unknown := [name for name, *_ in chosen if name not in ALL]:
         sys.exit(f"There is no benchmark called {unknown[0]}, only {', '.join(ALL)}.")
+    for name, *minutes in chosen:
+        if minutes and not (ALL[name].__defaults__ and minutes[0].replace(".", "", 1).isdecimal()):
+            sys.exit(f"{name} takes {'a number of' if ALL[name].__defaults__ else 'no'} minutes.")
     met = True
     with tempfile.TemporaryDirectory() as folder:
         for name, *minutes in chosen:

@@ -1,18 +1,30 @@
 """Whether the `decode` canary is bound by memory, and how soon a real slowdown is caught."""
 
 import asyncio
+import math
 import os
 import statistics
+import sys
 import time
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness import Result, daemon, program, spawned, until_healthy
+from benchmarks.harness import Result, daemon, program, spawned, ticks, until_healthy
 from latmond.canaries.pool import Pool
 from latmond.core.probes import Canary
 from latmond.core.units import MIB
+
+_CALM_SECONDS = 15
+_WORK = """
+import time
+while True:
+    began = time.monotonic()
+    sum(range(10_000_000))
+    print(began, time.monotonic() - began, flush=True)
+"""
 
 
 async def _bandwidths() -> list[tuple[float, ...]]:
@@ -38,24 +50,35 @@ def bandwidth(_: Path) -> Iterator[Result]:
     yield Result("The CPU's decode canary", found, ours >= 0.8 * plain)
 
 
-def _loop_seconds() -> float:
-    began = time.perf_counter()
-    sum(range(60_000_000))
-    return time.perf_counter() - began
+def _caught(folder: Path) -> tuple[float, float, str]:
+    """The seconds that it took, the work's slowdown, and the verdict."""
+    with ExitStack() as stack:
+        log = stack.enter_context((folder / "work.txt").open("w"))
+        running = stack.enter_context(daemon(folder))
+        until_healthy(running)
+        stack.enter_context(spawned(sys.executable, "-c", _WORK, stdout=log))
+        time.sleep(_CALM_SECONDS)
+        if (state := running.status()["verdict"]["state"]) != "healthy":
+            sys.exit(f"It was {state} before there was any load.")
+        began = time.monotonic()
+        for core in os.sched_getaffinity(0):
+            # From another session, as under systemd, where the scheduler shields a canary.
+            hog = program("stress-ng"), "-q", "--cpu", 1, "--taskset", core
+            stack.enter_context(spawned(*hog, start_new_session=True))
+        polls = ((seconds, running.status()) for seconds in ticks(1, 120))
+        taken, status = next((p for p in polls if p[1]["verdict"]["state"] == "saturated"), (math.inf, None))
+    rounds = [list(map(float, line.split())) for line in (folder / "work.txt").read_text().splitlines()]
+    calm, slow = (statistics.median(s for at, s in rounds if (at > began) == late) for late in (False, True))
+    if not status:
+        return taken, slow / calm, "never"
+    signals = sorted({signal for canary in status["canaries"] for signal in canary.get("signals", ())})
+    culprit = status["verdict"]["diagnosis"].get("culprit")
+    return taken, slow / calm, f"by {' and '.join(signals)}, naming {culprit}"
 
 
 def slowdown(folder: Path) -> Iterator[Result]:
-    """With the timing loop, there are two tasks for each core."""
-    hogs = 2 * len(os.sched_getaffinity(0)) - 1
-    calm = _loop_seconds()
-    with daemon(folder) as running:
-        until_healthy(running)
-        began = time.monotonic()
-        with spawned(program("stress-ng"), "-q", "--cpu", hogs, start_new_session=True):
-            running.until(lambda m: m.one("host_state", state="saturated"), 300)
-            taken = time.monotonic() - began
-            cause = running.status()["verdict"]["diagnosis"]
-    with spawned(program("stress-ng"), "-q", "--cpu", hogs):
-        ratio = _loop_seconds() / calm
-    found = f"{taken:.0f} s, naming {cause.get('culprit')}; that load slows a timing loop {ratio:.1f}x"
-    yield Result("A real slowdown to `saturated`", found, taken <= 45)
+    """A loop of work has a core to itself, until a rival comes to each core."""
+    for _ in range(3):
+        taken, ratio, how = _caught(folder)
+        found = f"{taken:.0f} s, {how}; the work slowed {ratio:.2f}x"
+        yield Result("A real slowdown to `saturated`", found, taken <= 45 and 1.7 <= ratio <= 2.4)

@@ -65,6 +65,17 @@ def until_healthy(running: Daemon) -> None:
     running.until(lambda m: set(m.all("saturation_state", state="healthy")) == {1}, 600)
 
 
+def probed(running: Daemon) -> int:
+    """How many probes it has made. A daemon that is not doing all its work would flatter any figure."""
+    metrics = running.metrics()
+    runs = metrics.all("canary_runs_total")
+    if not runs or not all(runs) or any(metrics.all("canary_failures_total")):
+        sys.exit(f"The canaries have not all run without a failure: {running.status()['canaries']}")
+    if running.logged("sensor down") or any(metrics.all("saturation_state", state="paused")):
+        sys.exit(f"A sensor was down, or the canaries are paused:\n{running.log_file.read_text()}")
+    return round(sum(runs))
+
+
 @contextmanager
 def node_exporter() -> Iterator[tuple[psutil.Popen, str]]:
     address = f"127.0.0.1:{free_port()}"

@@ -1,5 +1,6 @@
 """What the daemon costs on an idle machine, beside node_exporter, and whether it stays quiet there."""
 
+import re
 import statistics
 import subprocess
 import sys
@@ -10,8 +11,8 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.harness import Result, Scraper, cpu_seconds, daemon, node_exporter, spawned, ticks
-from latmond.core.units import MIB
+from benchmarks.harness import Result, Scraper, cpu_seconds, daemon, node_exporter, probed, spawned, ticks
+from latmond.core.units import KIB
 from tests.support.daemon import LATMOND, Daemon, get
 from tests.support.prometheus import free_port
 
@@ -32,6 +33,10 @@ while True:
 """
 
 
+def _peak_mib(process: psutil.Process) -> float:
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[0]) / KIB
+
+
 def _watch(running: Daemon, seconds: float, label: str, target: float) -> Iterator[Result]:
     """Both are scraped every 5 s, at a time that drifts across latmond's sampling."""
     own = psutil.Process(running.process.pid)
@@ -42,17 +47,17 @@ def _watch(running: Daemon, seconds: float, label: str, target: float) -> Iterat
         def spent() -> list[float]:
             return [cpu_seconds(own), cpu_seconds(own, children=True), cpu_seconds(peer), time.monotonic()]
 
-        before, peaks = spent(), [0, 0, 0]
+        probes, before = probed(running), spent()
         for _ in ticks(5.03, seconds):
             for scraper in scrapers:
                 scraper.scrape()
                 time.sleep(0.5)
-            sizes = [each.memory_info().rss / MIB for each in (own, peer, *running.workers())]
-            peaks = list(map(max, peaks, (sizes[0], sum(sizes) - sizes[1], sizes[1])))
         *used, elapsed = (after - earlier for after, earlier in zip(spent(), before, strict=True))
         alone, whole, theirs = (each / elapsed for each in used)
-        yield Result(f"CPU of the daemon{label}", f"{alone:.2%}; node_exporter {theirs:.2%}", alone <= target)
-        yield Result(f"CPU with workers{label}", f"{whole:.2%}", None if label else whole <= 0.015)
+        peaks = _peak_mib(own), sum(map(_peak_mib, (own, *running.workers()))), _peak_mib(peer)
+        yield Result(f"CPU of the daemon{label}", f"{alone:.3%}; node_exporter {theirs:.3%}", alone <= target)
+        found = f"{whole:.2%}, for {probed(running) - probes} probes"
+        yield Result(f"CPU with workers{label}", found, None if label else whole <= 0.015)
         found = "{:.0f} MiB, {:.0f} with workers; node_exporter {:.0f}".format(*peaks)
         yield Result(f"Peak memory{label}", found, peaks[0] <= 85 and peaks[1] <= 300)
         if not label:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.harness import Result, Scraper, daemon, ticks
+from benchmarks.harness import Result, Scraper, daemon, probed, ticks
 from latmond.core.units import MIB
 from tests.support.daemon import get, latmond
 
@@ -80,15 +80,17 @@ def soak(folder: Path, minutes: float = 30) -> Iterator[Result]:
                 }
             )
         errors = [line for line in running.lines() if line["level"] == "error"]
-        yield Result(
-            "Soak: errors logged", str(errors or 0), not errors and all(t.is_alive() for t in threads)
-        )
+        starts = running.metrics().all("worker_starts_total")
+        found = f"{errors or 0}, in {probed(running) / 60 / minutes:.1f} probes a second"
+        sound = not errors and set(starts) == {1} and all(thread.is_alive() for thread in threads)
+        yield Result("Soak: errors logged", found, sound)
+        yield Result("Soak: incidents recorded", f"{sum(running.metrics().all('incidents_total')):.0f}")
     fifth = len(rows) // 5
     for key in list(rows[0])[1:]:
         early, late = (
             statistics.median(row[key] for row in part) for part in (rows[fifth : 2 * fifth], rows[-fifth:])
         )
-        yield Result(f"Soak: {key}", f"{early:.1f}, then {late:.1f}", late <= early * (1 + _FLAT))
+        yield Result(f"Soak: {key}", f"{early:.1f}, then {late:.1f}", abs(late / early - 1) <= _FLAT)
     lines = [f"{row['time']},{row['daemon, MiB']},{row['workers, MiB']}\n" for row in rows]
     (folder / "own.csv").write_text("".join(["timestamp,daemon_rss_mib,workers_rss_mib\n", *lines]))
     found = [

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import threading
+import time
 import urllib.request
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -96,19 +97,20 @@ def quantised(home):
 
 @contextmanager
 def steady_work(url, streams=1):
-    """Requests back to back, as an agent sends them."""
-    done = threading.Event()
+    """Requests back to back, as an agent sends them. Gives the times at which they were answered."""
+    done, answered = threading.Event(), []
 
     def work():
         with suppress(OSError):
             while not done.is_set():
                 ask(f"{url}/completion", prompt="Once upon a time", n_predict=128, ignore_eos=True)
+                answered.append(time.monotonic())
 
     threads = [threading.Thread(target=work, daemon=True) for _ in range(streams)]
     for thread in threads:
         thread.start()
     try:
-        yield
+        yield answered
     finally:
         done.set()
         for thread in threads:
