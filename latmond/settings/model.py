@@ -3,11 +3,12 @@
 import os
 import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import Field
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from latmond.canaries.backends import BACKENDS
 from latmond.core.address import DEFAULT_ADDRESS
 from latmond.core.units import MIB
 from latmond.core.workloads import LLM_SERVERS
@@ -30,6 +31,20 @@ from latmond.settings.kinds import (
 from latmond.settings.llm import Llm
 
 MAX_CANARIES = 16
+_TABLE_ONLY = {"cpu": ("coreml",), "gpu": ("onnx", "coreml")}
+"""These need a `[[canaries]]` table, which has the keys for their provider or compute units."""
+
+
+def _backends(kind: str) -> list[str]:
+    return [name for name, kinds in BACKENDS.items() if kind in kinds and name not in _TABLE_ONLY[kind]]
+
+
+if TYPE_CHECKING:  # It takes no computed Literal.
+    CpuBackend = str
+    GpuBackend = str
+else:
+    CpuBackend = Literal[*_backends("cpu"), "off"]
+    GpuBackend = Literal["auto", *_backends("gpu"), "off"]
 
 
 def user_folder(variable: str, fallback: str) -> Path:
@@ -90,9 +105,9 @@ class CanaryOptions(Section):
     """The deadline for one probe. A worker that misses it is replaced."""
     load_timeout: Duration = 120.0
     """The deadline for starting a worker and loading a model."""
-    cpu: Annotated[Literal["numpy", "mlx", "vulkan", "onnx", "off"], AnyCase] = "numpy"
+    cpu: Annotated[CpuBackend, AnyCase] = "numpy"
     """The backend of the CPU's `decode` and `prefill`."""
-    gpu: Annotated[Literal["auto", "mlx", "vulkan", "off"], AnyCase] = "auto"
+    gpu: Annotated[GpuBackend, AnyCase] = "auto"
     """The backend of the GPU's `decode` and `prefill`. `auto` is MLX where it has a GPU, else Vulkan."""
     min_available: Size = 512 * MIB
     """Canaries pause when less memory than this is left, or than 5% of the limit if that is smaller."""

@@ -12,7 +12,7 @@ from typing import TypeVar
 from pydantic import BaseModel, ValidationError
 
 from latmond.canaries import providers
-from latmond.canaries.backends import BACKENDS
+from latmond.canaries.backends import BACKENDS, FIXED_BACKENDS
 from latmond.canaries.defaults import gpu_backend
 from latmond.canaries.sweep_axes import BATCH, SIZE
 from latmond.core.errors import InputError
@@ -25,7 +25,7 @@ from latmond.settings.llm import Llm
 COMPILED = "mlx-compiled"
 BACKEND_NAMES = (*BACKENDS, COMPILED)
 BUILT_IN = (*BUILT_IN_MODELS, *ARCHITECTURES)
-_SHAPED = ("numpy", "mlx")
+_SHAPED = tuple(name for name in BACKENDS if name not in FIXED_BACKENDS)
 """The backends that run the architectures, and any built-in model at any shape."""
 _SUFFIXES = {
     ".onnx": "onnx",
@@ -83,7 +83,8 @@ class Target:
         if not isinstance(what, Canary):
             raise InputError("--batch and --size are not for an LLM server; --tokens sets its work")
         if what.model in BUILT_IN and what.backend not in _SHAPED:
-            raise InputError(f"on {what.backend}, {what.model} has a fixed shape; sweep it on numpy or mlx")
+            able = " or ".join(_SHAPED)
+            raise InputError(f"on {what.backend}, {what.model} has a fixed shape; sweep it on {able}")
         keys = (BATCH, SIZE) if what.backend in _SUFFIXES.values() else ("batch", "size")
         axes = {key: value for key, value in zip(keys, (batch, size), strict=True) if value}
         return replace(self, what=replace(what, axes={**what.axes, **axes}), batch=batch, size=size)

@@ -15,6 +15,8 @@ BACKENDS = {
 """Each backend, with the kinds of device that it can run on."""
 FILE_BACKENDS = ("onnx", "coreml")
 """Those that also run the owner's own model."""
+FIXED_BACKENDS = ("vulkan", *FILE_BACKENDS)
+"""Those with their own `decode` and `prefill`, of one shape. The rest run all that `architectures` builds."""
 
 
 class Model(ABC):
