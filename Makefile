@@ -76,8 +76,8 @@ dashboards-down:
 test-llm: $(VENV)/llm.stamp
 	$(LLM_PATH) $(BIN)/python -m pytest tests/slow/test_llm_servers.py tests/slow/test_predict_gguf.py $(ARGS)
 
-# About 100 minutes, on Linux. ARGS chooses some: see docs/performance.md.
-bench: $(VENV)/llm.stamp
+# About 100 minutes, on Linux. ARGS chooses some: see docs/performance.md. Only two need LLM servers.
+bench: $(VENV)/$(if $(filter cost cost=% alerts alerts=%,$(or $(strip $(ARGS)),cost)),llm,test).stamp
 	$(LLM_PATH) $(BIN)/python -m benchmarks $(ARGS)
 
 clean:
@@ -88,6 +88,7 @@ $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/run.stamp: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing latmond into $(VENV). The first time takes about a minute."
 	$(PIP) --editable .
 	@touch $@
 

@@ -23,7 +23,7 @@ def capacity(
     procfs: Procfs = Path("/proc"),
     as_json: AsJson = False,
 ) -> None:
-    """The largest model at each precision that fits now, and on an empty machine."""
+    """Find the largest model that fits, at each precision. Both now, and on an empty machine."""
     from latmond.cli.predict_view import show_capacity
     from latmond.sensors.options import SensorOptions
     from latmond.workbench.predict import capacity as sizes

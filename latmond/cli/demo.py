@@ -21,7 +21,7 @@ _STYLES = {
 def demo(
     fast: Annotated[bool, typer.Option("--fast", help="Take under a minute, with no time to look.")] = False,
 ) -> None:
-    """Watch latmond catch a real CPU load and a real leak, in about 3 minutes. Exits with 1 on a miss."""
+    """Watch latmond catch a real CPU load and a real leak. Takes about 3 minutes. Exits with 1 on a miss."""
     from rich.console import Console
 
     from latmond.admin.demo import FAST, USUAL, run

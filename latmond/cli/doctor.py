@@ -21,7 +21,7 @@ Capture = Annotated[
 def doctor(
     ctx: typer.Context, config: ConfigFile = None, capture: Capture = None, as_json: AsJson = False
 ) -> None:
-    """Try every sensor and canary once, and give the fix for what is missing. Exits with 1 on a problem."""
+    """Try every sensor and canary once, and give any fix. Exits with 1 on a problem."""
     from rich.console import Console
 
     from latmond.admin.capture import save_capture
