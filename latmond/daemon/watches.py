@@ -10,6 +10,7 @@ from latmond.detect.pressure import PressureDetector
 _THROTTLED_SHARE = 0.2
 # A canary's weights stay in RAM while a mapped model is read from disk again and again.
 _STALLS = {"cpu": (0.4, "a CPU"), "memory": (0.2, "memory")}
+_SPAN = "of the time over recent samples"  # A cause quotes the same share, from one sample.
 
 
 class PressureWatch:
@@ -48,7 +49,7 @@ class PressureWatch:
 
     def evidence(self) -> tuple[str, ...]:
         found = [
-            f"tasks wait for {_STALLS[resource][1]} {each.verdict.share:.0%} of the time"
+            f"tasks wait for {_STALLS[resource][1]} {each.verdict.share:.0%} {_SPAN}"
             for resource, each in self._stalls.items()
             if each.verdict.alarm
         ]
@@ -56,7 +57,7 @@ class PressureWatch:
         held = {name: each.verdict.share or 0 for name, each in self._throttled.items() if each.verdict.alarm}
         if held:
             names = ", ".join(list(held)[:3]) + (" and others" if len(held) > 3 else "")
-            found.append(f"a CPU quota holds back {names} {max(held.values()):.0%} of the time")
+            found.append(f"a CPU quota holds back {names} {max(held.values()):.0%} {_SPAN}")
         return tuple(found)
 
 

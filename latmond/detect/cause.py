@@ -21,6 +21,7 @@ CPU_SHARED = 0.5
 SPARED = 1 / 3
 """Of decode's loss: a prefill that lost less than this is not short of compute."""
 HEAT = ("thermal", "prochot")
+_SPAN = "of the time in one sample"  # A pressure alarm quotes the same share, as a mean of several.
 
 VOTES = 12
 TELLING = 1 / 3
@@ -61,7 +62,7 @@ def _fault(symptom: Symptom, scene: Scene) -> Diagnosis | None:
 def _memory(_: Symptom, scene: Scene) -> Diagnosis | None:
     evidence = []
     if (stalled := scene.stalled.get("memory", 0)) >= MEMORY_STALLED:
-        evidence.append(f"tasks wait for memory {stalled:.0%} of the time")
+        evidence.append(f"tasks wait for memory {stalled:.0%} {_SPAN}")
     if scene.swap_in_bytes_per_second >= SWAPPING:
         evidence.append(f"{format_size(scene.swap_in_bytes_per_second)} a second comes back from swap")
     if scene.memory_pressure_level >= MACOS_CRITICAL:
@@ -90,7 +91,7 @@ def _quota(symptom: Symptom, scene: Scene) -> Diagnosis | None:
         return None
     # Every process of a throttled cgroup shows the same share, and the busiest is the one that feels it.
     name = max(sorted(held), key=lambda name: scene.cores.get(name, 0))
-    evidence = f"a CPU quota holds back {name} {scene.quota[name]:.0%} of the time"
+    evidence = f"a CPU quota holds back {name} {scene.quota[name]:.0%} {_SPAN}"
     return Diagnosis(Cause.THROTTLING, (evidence,), f"Raise the CPU quota of {name}'s cgroup.", name)
 
 
@@ -110,7 +111,7 @@ def _queue(symptom: Symptom, scene: Scene) -> Diagnosis | None:
             else None
         )
     if (stalled := scene.stalled.get("cpu", 0)) >= CPU_STALLED:
-        return _contention(symptom, scene, f"tasks wait for a CPU {stalled:.0%} of the time")
+        return _contention(symptom, scene, f"tasks wait for a CPU {stalled:.0%} {_SPAN}")
     if "cpu" not in scene.stalled and scene.busy.get("cpu", 0) >= CPU_FULL:
         return _contention(symptom, scene, f"the CPU is {scene.busy['cpu']:.0%} busy")
     return None

@@ -64,7 +64,8 @@ def describe(
     scattered = is_scattered([value for value in ordered if value <= limit or not spiky], norm)
     found = {}
     if slow:
-        found[Signal.SLOWDOWN] = f"{math.exp(middle - norm.level):.1f}x slower than its baseline"
+        ratio = math.exp(middle - norm.level)
+        found[Signal.SLOWDOWN] = f"{ratio:.1f}x slower than its baseline over {len(ordered)} probes"
     if spiky and not scattered:
         found[Signal.SPIKES] = f"{stalls} of the last {len(wider)} probes stalled"
     if scattered or not found:

@@ -10,6 +10,7 @@ from latmond.core.records import Incident, Kind
 from latmond.core.snapshot import CanaryView, LeakView, Snapshot, Values, value_of
 from latmond.core.units import format_duration, format_size
 from latmond.core.verdicts import State
+from latmond.detect.latency import LEVEL_WINDOW
 from latmond.export.page_chart import chart
 from latmond.export.page_markup import Content, ago, badge, bar, card, figures, prose, shown, table, tag
 from latmond.export.status import Json, device_rows, llm_row, process_rows
@@ -22,7 +23,7 @@ _KINDS = {Kind.OOM_KILL: "OOM kill", Kind.GPU_RESET: "GPU reset"}
 def _canary(view: CanaryView, now: float) -> Element:
     name = tag("h2", view.canary.name, tag("span.quiet", f" on {view.canary.device}"))
     numbers = (
-        ("Slowdown over recent probes", shown(view.slowdown_ratio, "{:.2f}\u00d7".format)),
+        (f"Slowdown, last {LEVEL_WINDOW} probes", shown(view.slowdown_ratio, "{:.2f}\u00d7".format)),
         ("Latest probe", format_duration(view.last.latency_seconds) if view.last else None),
         ("Baseline", shown(view.verdict.baseline_seconds, format_duration)),
     )

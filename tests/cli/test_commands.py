@@ -84,6 +84,12 @@ def test_help_imports_nothing_heavy_and_the_daemon_no_runtime():
     assert not daemon & {"numpy", "mlx"}
 
 
+def test_help_cuts_no_line_at_80_columns():
+    commands = latmond("--help", env={"COLUMNS": "80"}).stdout.split("Commands:")[1]
+    assert "capacity" in commands
+    assert "..." not in commands
+
+
 def test_status_of_the_real_daemon(start):
     daemon = start()
     daemon.until_probed()
@@ -149,11 +155,11 @@ def test_the_log_is_readable_on_a_terminal(spawn):
     os.close(terminal)
 
 
-def test_status_gives_the_wait_for_a_cpu_once(serving):
+def test_status_says_which_span_each_wait_for_a_cpu_covers(serving):
     bench = Bench()
     for share in [0.5] * 8 + [0.9]:
         snapshot = bench.step(pressure=sample((Q.PRESSURE_RATIO, share, "cpu")))
     url = serving(json.dumps(status_of(snapshot)).encode())
     shown = latmond("status", "--url", url, env={"COLUMNS": "200"}).stdout
-    assert shown.count("tasks wait for a CPU") == 1
-    assert "Cause: contention." in shown
+    assert "slow: tasks wait for a CPU 55% of the time over recent samples." in shown
+    assert "Cause: contention (tasks wait for a CPU 90% of the time in one sample)." in shown

@@ -48,7 +48,8 @@ def test_a_small_step_that_passes_is_no_alarm():
 
 
 def test_evidence_gives_the_ratio():
-    assert feed(trained(), [3.1 * BASE] * 10)[-1].evidence == ("3.1x slower than its baseline",)
+    evidence = feed(trained(), [3.1 * BASE] * 10)[-1].evidence
+    assert evidence == ("3.1x slower than its baseline over 10 probes",)
 
 
 @pytest.mark.parametrize("length", [40, 400, 4000])

@@ -58,7 +58,8 @@ def test_lone_stalls_do_not_miss_an_objective():
 def test_a_slowdown_and_its_objective_share_one_phrase():
     last = feed(told(trained(noise=0), objective_seconds=2 * BASE), [3 * BASE] * 30)[-1]
     assert last.evidence == (
-        "3.0x slower than its baseline, and 24 of the last 24 probes missed the objective of 20 ms",
+        "3.0x slower than its baseline over 30 probes, "
+        "and 24 of the last 24 probes missed the objective of 20 ms",
     )
 
 

@@ -57,7 +57,7 @@ def test_a_slowdown_is_drawn_to_scale_and_its_culprit_comes_first():
     assert said.startswith("Slow This machine is slow")
     assert f"Culprit hog What to do {snapshot.summary.diagnosis.advice}" in said
     assert "hog culprit 0.50" in words(sections.processes(snapshot))
-    assert "Slowdown over recent probes 4.00\u00d7 Latest probe 8 ms Baseline 2 ms 10 ms 5 ms 0" in words(
+    assert "Slowdown, last 5 probes 4.00\u00d7 Latest probe 8 ms Baseline 2 ms 10 ms 5 ms 0" in words(
         sections.canaries(snapshot)
     )
     [latency], [baseline] = lines(snapshot, "latency"), lines(snapshot, "baseline")
