@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,6 +10,7 @@ import typer
 
 from latmond.cli.flags import AsJson
 from latmond.cli.numbers import LEAST_MEMORY, as_sold, count, size, whole
+from latmond.cli.profile_options import typed_flags
 from latmond.cli.streams import tolerate_ascii
 from latmond.core.errors import InputError
 
@@ -58,7 +60,15 @@ def _model(path: Path | None, params: Text, active: Text, quant: Text) -> "Model
     return from_parameters(total, *parse_quant("fp16" if quant is None else quant), used)
 
 
+def _refuse(given: list[str], unused: Collection[str], why: str) -> None:
+    """A flag that changed nothing would give a figure for something else than was meant."""
+    for flag in given:
+        if flag in unused:
+            raise InputError(f"{flag} does not apply here: {why}")
+
+
 def predict(
+    ctx: typer.Context,
     model: Annotated[
         Path | None,
         typer.Argument(metavar="[MODEL]", help="A GGUF file, or a Hugging Face config.json or its folder."),
@@ -83,11 +93,13 @@ def predict(
 ) -> None:
     """Predict a model's speed, memory and energy on a device. Exits with 1 if it does not fit."""
     from latmond.cli.predict_view import show_devices, show_prediction
-    from latmond.workbench.predict.devices import load_devices
+    from latmond.workbench.predict.devices import HOSTS, load_devices, normal_name
     from latmond.workbench.predict.roofline import predict_model, predict_work
     from latmond.workbench.predict.target import find_target, judged
 
+    given = ["MODEL"] * (model is not None) + typed_flags(ctx)
     if show_list:
+        _refuse(given, set(given) - {"--list", "--devices", "--json"}, "--list only lists the devices")
         rows = [each.model_dump(exclude_none=True) for each in load_devices(_own_devices(devices)).values()]
         print(json.dumps(rows, indent=2)) if as_json else show_devices(rows)
         return
@@ -100,6 +112,14 @@ def predict(
         raise InputError("--flops and --bytes go together, and with no other model or count of tokens")
     else:
         subject = count("--flops", flops, 1, 1e24, "8.2G"), size("--bytes", moved)
+    if not isinstance(subject, tuple) and not subject.generates:
+        # A context that is all prompt has set the prompt's length, or agrees with it.
+        unused = ["--generate", "--kv-quant"] + ["--context"] * (job.context != job.prompt)
+        _refuse(given, unused, "an encoder only reads its --prompt, and keeps no cache")
+    if normal_name(device) in HOSTS:
+        _refuse(given, ["--devices"], "the host is measured; name one of the file's with --device")
+    if memory_limit is not None:
+        _refuse(given, ["--memory"], "--memory-limit takes its place")
     power = None if watts is None else count("--watts", watts, 0.001, 1e6, "45")
     target = find_target(
         device,

@@ -161,6 +161,12 @@ def test_a_broken_devices_file(run, tmp_path, text, message):
         ("--params 7B --prompt 100 --context 50", "longer than"),
         ("--params 7B --memory 32", "such as 512MB"),
         ("--params 7B --watts inf", "such as 45"),
+        ("--params 7B --devices own.toml", "--devices does not apply"),
+        ("--params 7B --device Host-CPU --devices own.toml", "--devices does not apply"),
+        ("--params 7B --memory 32GB --memory-limit 8GB", "--memory does not apply"),
+        ("--list --params 7B", "--params does not apply"),
+        ("--list --batch 1", "--batch does not apply"),
+        ("--list model.gguf", "MODEL does not apply"),
         ("--flops 1G", "go together"),
         ("--flops 1G --bytes nan", "--bytes"),
         ("", "give one of"),
@@ -171,6 +177,25 @@ def test_a_broken_devices_file(run, tmp_path, text, message):
 def test_bad_input_gets_one_line(run, line, message):
     code, out, error = run(f"predict {line}")
     assert (code, out, error.count("\n"), message in error) == (2, "", 1, True)
+
+
+@pytest.mark.parametrize(
+    ("flags", "refused"),
+    [
+        ("--generate 128", "--generate"),
+        ("--kv-quant int8", "--kv-quant"),
+        ("--prompt 64 --context 256", "--context"),
+        ("--context 256", None),
+        ("--prompt 64 --batch 2", None),
+    ],
+)
+def test_an_encoder_refuses_the_flags_of_decoding(run, tmp_path, flags, refused):
+    sizes = {"num_hidden_layers": 6, "hidden_size": 384, "intermediate_size": 1536, "vocab_size": 30522}
+    config = {"model_type": "bert", "num_attention_heads": 12} | sizes
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    code, _, error = run(f"predict {tmp_path} --device m2-max {flags}")
+    expected = (2, f"latmond: {refused} does not apply here") if refused else (0, "")
+    assert (code, error.partition(": an encoder")[0]) == expected
 
 
 def test_the_host_is_measured_by_the_real_canaries():
