@@ -5,6 +5,7 @@ usage: python benchmarks/analyze.py [SAMPLES]
 Exits with 1 if a million samples would take 60 s or 500 MiB, or if the cost grows faster than the file.
 """
 
+import json
 import os
 import random
 import subprocess
@@ -14,6 +15,7 @@ import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import IO
 
 MAX_SECONDS, MAX_MIB, MAX_GROWTH = 60, 500, 1.5
 START = 1_750_000_000
@@ -55,15 +57,27 @@ def prometheus(count: int) -> Iterator[str]:
 FILES = {"plain.csv": plain, "grafana.csv": grafana, "leak.csv": leak, "prometheus.json": prometheus}
 
 
-def measure(*arguments: str, status: int) -> tuple[float, float, float]:
+def measure(
+    *arguments: str, status: int, output: IO[bytes] | int = subprocess.DEVNULL
+) -> tuple[float, float, float]:
     """Seconds by the clock, seconds of CPU, and peak MiB."""
     began = time.monotonic()
-    process = subprocess.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL)
+    process = subprocess.Popen([sys.executable, *arguments], stdout=output)
     _, ended, usage = os.wait4(process.pid, 0)
     if (code := os.waitstatus_to_exitcode(ended)) != status:
         sys.exit(f"{' '.join(arguments)} exited with {code}")
     peak = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
     return time.monotonic() - began, usage.ru_utime + usage.ru_stime, peak
+
+
+def analyze(path: Path) -> tuple[float, float, float]:
+    """A traceback exits with 1 too, so only the output shows that the episodes were found."""
+    with tempfile.TemporaryFile() as output:
+        cost = measure("-m", "latmond", "analyze", "--json", str(path), status=1, output=output)
+        output.seek(0)
+        if not any(json.loads(line)["episodes"] for line in output):
+            sys.exit(f"latmond analyze reported no episode in {path.name}")
+    return cost
 
 
 def main(samples: int) -> bool:
@@ -75,7 +89,7 @@ def main(samples: int) -> bool:
             for count in (samples // 4, samples):
                 with path.open("w", newline="") as file:
                     file.writelines(lines(count))
-                seconds, cpu, peak = measure("-m", "latmond", "analyze", str(path), status=1)
+                seconds, cpu, peak = analyze(path)
                 peer, _, peer_peak = measure("-c", PEERS[path.suffix], str(path), status=0)
                 row = f"{name:16}{count:10,}{seconds:7.1f}{cpu:7.1f}{peak:6.0f}{peer:8.1f}{peer_peak:10.0f}"
                 print(row, flush=True)
