@@ -1,6 +1,5 @@
 """Draws `/api/status` for a terminal: the verdict first, then what it rests on."""
 
-import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -11,6 +10,7 @@ from latmond.cli.output import plain, table
 from latmond.core.errors import InputError
 from latmond.core.text import describe
 from latmond.core.units import format_duration, format_rate, format_size
+from latmond.core.verdicts import without_shares
 
 Json = dict[str, Any]
 
@@ -195,8 +195,7 @@ def _problems(status: Json) -> Iterator[str]:
 
 def _cause(why: Json, speed: str) -> str:
     """Without a share that the line above gives already, over a longer time."""
-    said = re.sub(r"\d+%", "%", speed)
-    news = "; ".join(each for each in why["evidence"] if re.sub(r"\d+%", "%", each) not in said)
+    news = "; ".join(each for each in why["evidence"] if without_shares(each) not in without_shares(speed))
     return f"Cause: {why['cause'].replace('_', ' ')}" + (f" ({news})." if news else ".")
 
 

@@ -1,5 +1,6 @@
 """What detectors conclude, with the evidence for it."""
 
+import re
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -81,3 +82,8 @@ class LeakVerdict:
     """Only while leaking, and only against a known limit."""
     evidence: str = ""
     """While leaking: a short phrase, such as "grew by 310 MiB in 25 min"."""
+
+
+def without_shares(evidence: str) -> str:
+    """An alarm and its cause can each quote the same share, over different spans. Without it they match."""
+    return re.sub(r"\d+% of the time[^;.]*", "", evidence)

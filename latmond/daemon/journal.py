@@ -1,6 +1,5 @@
 """Turns the run of snapshots into incidents, each with a start, an end and a peak."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -9,7 +8,7 @@ from latmond.core.readings import HOST
 from latmond.core.readings import Quantity as Q
 from latmond.core.records import RECENT_INCIDENTS, Heartbeat, Incident, Kind, MemoryState
 from latmond.core.snapshot import Snapshot, Values, value_of
-from latmond.core.verdicts import Cause, Diagnosis, State
+from latmond.core.verdicts import Cause, Diagnosis, State, without_shares
 
 _LARGEST = 5
 _SAME_EVENT_SECONDS = 300.0  # A storm of kills or resets is one incident.
@@ -42,8 +41,7 @@ def _counters(values: Values) -> dict[str, float]:
 
 
 def _saturation(device: str, now: float, peak: float | None, why: Diagnosis, seen: Iterable[str]) -> Incident:
-    # The alarm and the cause can each quote the same share, taken over different spans.
-    evidence = "; ".join({re.sub(r"\d+%", "", phrase): phrase for phrase in (*seen, *why.evidence)}.values())
+    evidence = "; ".join({without_shares(phrase): phrase for phrase in (*seen, *why.evidence)}.values())
     return Incident(Kind.SATURATION, device, now, None, peak, why.cause, why.culprit, evidence)
 
 

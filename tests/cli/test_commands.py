@@ -155,11 +155,11 @@ def test_the_log_is_readable_on_a_terminal(spawn):
     os.close(terminal)
 
 
-def test_status_says_which_span_each_wait_for_a_cpu_covers(serving):
+def test_status_gives_the_wait_for_a_cpu_once(serving):
     bench = Bench()
     for share in [0.5] * 8 + [0.9]:
         snapshot = bench.step(pressure=sample((Q.PRESSURE_RATIO, share, "cpu")))
     url = serving(json.dumps(status_of(snapshot)).encode())
     shown = latmond("status", "--url", url, env={"COLUMNS": "200"}).stdout
     assert "slow: tasks wait for a CPU 55% of the time over recent samples." in shown
-    assert "Cause: contention (tasks wait for a CPU 90% of the time in one sample)." in shown
+    assert "Cause: contention." in shown

@@ -221,14 +221,12 @@ def test_a_worse_cause_replaces_a_culprit_and_a_nameless_one_does_not(tmp_path, 
     assert (incident.cause, incident.culprit, incident.peak) == ("memory_pressure", None, pytest.approx(20))
 
 
-def test_an_incident_gives_each_reading_once_with_its_span(tmp_path, learned):
+def test_an_incident_gives_each_reading_once(tmp_path, learned):
     for share in (0.9, 0.7) * 10:
         learned.step(SLOW, pressure=sample((Q.CPU_CORES, 2), (Q.PRESSURE_RATIO, share, "cpu")))
     learned.step(probe(0.1), 20, pressure=sample((Q.CPU_CORES, 2), (Q.PRESSURE_RATIO, 0.6, "cpu")))
     learned.stop()
-    phrases = control.incidents(tmp_path)[0].evidence.split("; ")
-    spans = [each.partition(" of the time ")[2] for each in phrases if "wait for a CPU" in each]
-    assert spans == ["over recent samples", "in one sample"]
+    assert control.incidents(tmp_path)[0].evidence.count("tasks wait for a CPU") == 1
 
 
 FIVE = dict.fromkeys("abcde", GIB)
