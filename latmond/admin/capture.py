@@ -10,8 +10,8 @@ import re
 import socket
 import sys
 import tempfile
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -99,14 +99,24 @@ def series_of(sensors: Iterable[Sensor]) -> dict[str, float]:
     return _series(readings)
 
 
+@contextmanager
+def _as_damage(part: str) -> Iterator[None]:
+    try:
+        yield
+    except (ArithmeticError, AttributeError, LookupError, OSError, TypeError) as error:
+        raise ValueError(f"the capture's `{part}` cannot be replayed: {describe(error)}") from error
+
+
 def replay(capture: Json) -> dict[str, float]:
-    """Run today's sensors on a capture's inputs."""
-    if capture.get("format") != FORMAT:
+    """Run today's sensors on a capture's inputs. Raises ValueError for a damaged one."""
+    if not isinstance(capture, dict) or capture.get("format") != FORMAT:
         raise ValueError(f"this latmond reads captures of format {FORMAT}")
     if "samples" in capture:
-        return _series(replay_readings(capture["samples"]))
+        with _as_damage("samples"):
+            return _series(replay_readings(capture["samples"]))
     with tempfile.TemporaryDirectory() as root:
-        _unpack(capture["files"], Path(root))
+        with _as_damage("files"):
+            _unpack(capture["files"], Path(root))
         return series_of(build_sensors(SensorOptions(Path(root, "proc"), Path(root, "sys")), "linux"))
 
 

@@ -11,7 +11,7 @@ from latmond.core.probes import CanaryError, Reason
 from latmond.core.text import describe
 
 _SPEC_TYPES = {65552: "float16", 65568: "float32", 65600: "float64", 131104: "int32", 131080: "int8"}
-_MIL_VALUE = r"(state<)?(?:tensor<(\w+), \[([^\]]*)\]>|(\w+))>? "
+_MIL_VALUE = r"\b(state<)?(?:tensor<(\w+), \[([^\]]*)\]>|(\w+))>? "
 
 
 class Feature(NamedTuple):

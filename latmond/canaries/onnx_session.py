@@ -5,7 +5,6 @@ provider lacks some operators, and when a run fails.
 """
 
 import hashlib
-import json
 import os
 import sys
 from pathlib import Path
@@ -16,11 +15,11 @@ import onnxruntime as ort
 from latmond.canaries.coreml_cache import cached, digest_of
 from latmond.canaries.defaults import has_linux_gpu
 from latmond.canaries.providers import COREML, CPU, MIGRAPHX, VITIS, WEBGPU
+from latmond.canaries.vitis_report import require_npu_nodes
 from latmond.core.probes import Canary, CanaryError, Reason
 from latmond.core.text import describe
 
 _REPORT = "vitisai_ep_report.json"
-_NPU_NAMES = ("NPU", "DPU", "VAIML")
 _ERRORS_ONLY = 3
 _COREML_UNITS = {"cpu": "CPUOnly", "gpu": "CPUAndGPU", "npu": "CPUAndNeuralEngine"}
 
@@ -72,21 +71,6 @@ def _coreml_options(canary: Canary, path: Path) -> dict[str, str]:
     return options
 
 
-def _require_npu_nodes(options: dict[str, str]) -> None:
-    report = Path(options["cache_dir"], options["cache_key"], _REPORT)
-    try:
-        nodes = sum(
-            row["nodeNum"]
-            for row in json.loads(report.read_bytes())["deviceStat"]
-            if row["name"] in _NPU_NAMES
-        )
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        why = f"no proof that it runs on the NPU: cannot read {report}; delete its folder to compile afresh"
-        raise CanaryError(Reason.WRONG_DEVICE, why) from error
-    if not nodes:
-        raise CanaryError(Reason.WRONG_DEVICE, f"VitisAI left every node on the CPU; see {report}")
-
-
 def _session_options(provider: str, trace: Path | None) -> Any:
     options = ort.SessionOptions()
     options.log_severity_level = _ERRORS_ONLY
@@ -126,5 +110,5 @@ def open_session(canary: Canary, path: Path, trace: Path | None = None) -> Any:
             Reason.WRONG_DEVICE, f"{provider} failed to load, so the model would run on the CPU"
         )
     if provider == VITIS:
-        _require_npu_nodes(options)
+        require_npu_nodes(Path(options["cache_dir"], options["cache_key"], _REPORT))
     return session

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from latmond.core.text import clean
+from latmond.core.text import clean, describe
 
 _NODE_LIMIT = 20_000
 _SUFFIX = "_kernel_time"
@@ -12,10 +12,20 @@ _SUFFIX = "_kernel_time"
 Event = dict[str, Any]
 
 
+def _amount(value: Any) -> Any:
+    if type(value) not in (int, float) or not 0 <= value < 2**63:
+        raise ValueError(f"expected a time or a size, found {clean(repr(value))}")
+    return value
+
+
 def _flops(node: Event) -> int:
     """0 for an operator whose work its shapes do not tell."""
     inputs, outputs = (
-        [shape for typed in node.get(f"{side}_type_shape", ()) for shape in typed.values()]
+        [
+            list(map(_amount, shape))
+            for typed in node.get(f"{side}_type_shape", ())
+            for shape in typed.values()
+        ]
         for side in ("input", "output")
     )
     if len(inputs) < 2 or not outputs or not outputs[0]:
@@ -34,20 +44,19 @@ def _work(nodes: Sequence[Event]) -> dict[str, int]:
         return {}
     sizes = ("activation_size", "parameter_size", "output_size")
     return {
-        "flops": sum(_flops(node["args"]) for node in counted),
-        "bytes_moved": sum(int(node["args"].get(key, 0)) for node in counted for key in sizes),
+        "flops": _amount(sum(_flops(node["args"]) for node in counted)),
+        "bytes_moved": sum(_amount(int(node["args"].get(key, 0))) for node in counted for key in sizes),
     }
 
 
-def read_trace(events: Sequence[Event]) -> dict[str, Any]:
-    """Of the fastest run after the first. `nodes` has each one's name, operator, start and seconds."""
+def _fastest_run(events: Sequence[Event]) -> dict[str, Any]:
     runs = [event for event in events if event["name"] == "model_run"][1:]
     if not runs:  # It stops recording at a million events.
         return {}
-    run = min(runs, key=lambda event: event["dur"])
+    run = min(runs, key=lambda event: _amount(event["dur"]))
     every = [event for event in events if event["name"].endswith(_SUFFIX)]
     # Each node's best time, or whichever was running when the scheduler stepped in would look costly.
-    best = {node["name"]: node["dur"] for node in sorted(every, key=lambda node: -node["dur"])}
+    best = {node["name"]: node["dur"] for node in sorted(every, key=lambda node: -_amount(node["dur"]))}
     nodes = [
         node | {"dur": best[node["name"]]} for node in every if 0 <= node["ts"] - run["ts"] <= run["dur"]
     ]
@@ -61,3 +70,12 @@ def read_trace(events: Sequence[Event]) -> dict[str, Any]:
         for node in nodes[:_NODE_LIMIT]
     ]
     return {"nodes": rows, **_work(nodes)}
+
+
+def read_trace(events: Sequence[Event]) -> dict[str, Any]:
+    """Of the fastest run after the first. `nodes` has each one's name, operator, start and seconds."""
+    try:
+        return _fastest_run(events)
+    except (AttributeError, KeyError, OverflowError, TypeError, ValueError) as error:
+        why = f"it lacks {describe(error)}" if isinstance(error, KeyError) else describe(error)
+        raise ValueError(f"cannot read ONNX Runtime's trace: {why}") from error

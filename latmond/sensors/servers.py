@@ -52,8 +52,9 @@ def ports_of(server: Server) -> list[int]:
     with suppress(psutil.Error):
         sockets = psutil.Process(server.pid).net_connections("tcp")
         return sorted({each.laddr.port for each in sockets if each.status == psutil.CONN_LISTEN})
-    if told := re.search(r"(?:--port|--listen)[ =]\S*?(\d{2,5})(?: |$)", " ".join(server.arguments)):
-        return [int(told[1])]
+    for value in re.findall(r"--(?:port|listen)[ =](\S+)", " ".join(server.arguments)):
+        if re.fullmatch(r"[0-9]{1,5}", port := value.rpartition(":")[2]) and 0 < int(port) < 2**16:
+            return [int(port)]
     return next((list(ports) for name, ports in _USUAL_PORTS.items() if matches(server.name, [name])), [])
 
 

@@ -32,8 +32,8 @@ def _fuzz(name, target, cases, folder):
     for seed in seeds:
         target.parse(*seed)  # Or the mutants would never get past the first check.
     rng, result = random.Random(name), {"accepted": 0, "refused": 0, "escaped": {}}
-    for number in range(max(cases // target.cost, 10)):
-        *place, valid = rng.choice(seeds)
+    for number in range(max(round(cases / target.cost), 10)):
+        *place, valid = seeds[number % len(seeds)]
         data = mutate(rng, valid) if number else _DIGITS
         signal.setitimer(signal.ITIMER_PROF, _CPU_SECONDS_A_CASE)
         try:

@@ -38,7 +38,8 @@ def sleep_seconds(arguments: Sequence[object]) -> float | None:
     """From llama-server's command line."""
     words = " ".join(map(str, arguments)).replace("=", " ").split()
     with suppress(ValueError, IndexError):
-        return max(0, int(words[words.index("--sleep-idle-seconds") + 1])) or None
+        if 0 < (seconds := int(words[words.index("--sleep-idle-seconds") + 1])) < 2**31:  # A C int.
+            return seconds
     return None
 
 

@@ -1,0 +1,102 @@
+"""An LLM server's replies."""
+
+import asyncio
+import json
+from types import SimpleNamespace
+
+from latmond.canaries.llm.asker import Asker
+from latmond.canaries.llm.http import Http
+from latmond.canaries.llm.ollama import OllamaGuard
+from latmond.canaries.llm.stream import Stream
+from latmond.canaries.llm.traffic import Traffic
+from latmond.core.llm import LlmError, LlmReason
+from tests.fuzz import seeds
+from tests.fuzz.target import Target, named
+from tests.support import llm
+
+
+def llm_stream(_):
+    def parse(data):
+        stream = Stream(0.0, 32)
+        for at in range(0, len(data), 90):
+            stream.feed(data[at : at + 90], 1 + at / 1000)
+        stream.result(2 + len(data) / 1000)
+
+    timings = {"predicted_n": 3, "predicted_ms": 9, "prompt_n": 20, "prompt_ms": 5}
+    replies = llm.tokens(3, timings=timings, usage={"completion_tokens": 3}), llm.GENERATED
+    return Target(parse, [b"".join(p for p in each if isinstance(p, bytes)) for each in replies], (LlmError,))
+
+
+class _Replies(Http):
+    """Answers from a table, with no socket."""
+
+    def __init__(self, routes):
+        self.routes, self.software = routes, ""
+
+    async def read(self, path, body=None):
+        if (reply := self.routes.get(path.partition("?")[0])) is None:
+            raise LlmError(LlmReason.SERVER_ERROR, "not found", 404)
+        return reply
+
+
+def llm_dialects(_):
+    async def visit(http):
+        look = await Asker(http).look()
+        for model in look.models[:1]:
+            await Traffic(http).add_to(look, model)
+
+    counters = {"requests_processing": 1, "tokens_predicted_total": 9, "tokens_predicted_seconds_total": 2}
+    servers = [
+        {
+            path: json.dumps(reply).encode() if isinstance(reply, dict) else b"".join(reply)
+            for path, reply in routes.items()
+            if path not in (*llm.CHAT, "/api/generate")
+        }
+        for routes in (llm.llama_server(**counters), *llm.others(True).values(), *seeds.LLM_SERVERS)
+    ]
+    return Target(
+        lambda place, data: asyncio.run(visit(_Replies(place[0] | {place[1]: data}))),
+        [((routes, path), reply) for routes in servers for path, reply in routes.items()],
+        (LlmError,),
+        cost=1,
+    )
+
+
+def ollama_guard(_):
+    routes = {
+        path: json.dumps(reply).encode()
+        for path, reply in llm.ollama(context=8192).items()
+        if isinstance(reply, dict)
+    }
+
+    async def visit(http):
+        guard = OllamaGuard(http, None, lambda: 1.7e9)
+        for model in (await Asker(http).look()).models:
+            await guard.harm(model)
+
+    return Target(
+        lambda path, data: asyncio.run(visit(_Replies(routes | {path: data}))),
+        [(path, routes[path]) for path in ("/api/ps", "/api/show")],
+        (LlmError,),
+        cost=2,
+    )
+
+
+def llm_refusals(_):
+    async def parse(status, data):
+        async def body():
+            yield data
+
+        reply = SimpleNamespace(status=status, content=SimpleNamespace(iter_any=body))
+        assert f"HTTP {status}" in str(await _Replies({})._refusal("/props", reply))
+
+    bodies = seeds.documents({"error": {"code": 503, "message": "Loading model"}}, {"error": "no key"})
+    return Target(
+        lambda *case: asyncio.run(parse(*case)),
+        list(zip((503, 401), bodies, strict=True)),
+        (LlmError,),
+        cost=2,
+    )
+
+
+TARGETS = named(llm_stream, llm_dialects, ollama_guard, llm_refusals)
