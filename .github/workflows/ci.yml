@@ -16,7 +16,11 @@ concurrency:
 jobs:
   linux:
     runs-on: ubuntu-24.04
-    container: python:3.11-bookworm # Ubuntu has Chromium only as a snap.
+    container:
+      image: python:3.11-bookworm # Ubuntu has Chromium only as a snap.
+      options: --privileged --cgroupns=host # The fault tests make cgroups and mount a small disk.
+    env:
+      CI_PRIVILEGED: "true" # So they fail rather than skip.
     timeout-minutes: 40
     steps:
       - uses: actions/checkout@v5
@@ -24,7 +28,11 @@ jobs:
         with:
           micromamba-binary-path: /usr/local/bin/micromamba
           init-shell: none
-      - run: .ci/run
+      # In cgroup v2 only the root group may both hold processes and give limits to groups below it.
+      - run: |
+          echo +cpu +memory > /sys/fs/cgroup/cgroup.subtree_control
+          echo $$ > /sys/fs/cgroup/cgroup.procs
+          .ci/run
 
   # An Apple-silicon virtual machine: it has no Neural Engine, so Core ML's canaries land elsewhere.
   macos:

@@ -1,6 +1,7 @@
 """The real daemon and its commands, on a real state directory."""
 
 import json
+import signal
 import subprocess
 import sys
 
@@ -9,7 +10,7 @@ import pytest
 from latmond.core.units import MIB
 from tests.support.cgroups import cgroup
 from tests.support.daemon import LATMOND, eventually, latmond
-from tests.support.needs import linux_only
+from tests.support.needs import denied, linux_only
 
 QUIET = ["--canary.cpu", "off"]
 
@@ -54,8 +55,7 @@ def test_a_real_oom_kill_is_listed_after_sigkill(start, tmp_path):
     ):
         daemon.until(lambda m: (m.one("process_memory_bytes", process="hog.py") or 0) > 32 * MIB)
         hog.communicate(b"\n")
-    if hog.returncode == 0:
-        pytest.skip("this host swaps rather than kills")
+    assert hog.returncode == -signal.SIGKILL
     daemon.until(lambda m: m.one("incidents_total", kind="oom_kill"))
     eventually(lambda: listed("incidents", "--kind", "oom_kill"), "the incident")
     daemon.process.kill()
@@ -73,7 +73,7 @@ def test_a_full_disk_is_reported_once_and_outlived(start, tmp_path):
     script = 'mount -t tmpfs -o size=1m none "$0" && { cat /dev/zero >"$0/filler" 2>&-; exec "$@"; }'
     private = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, str(disk)]
     if subprocess.run([*private, "true"], capture_output=True).returncode:
-        pytest.skip("this user may not make a mount namespace")
+        denied("needs the right to make a mount namespace")
     daemon = start(*QUIET, "--state-dir", disk, command=[*private, *LATMOND])
     assert daemon.until(lambda m: m.one("store_up") == 0).one("memory_total_bytes")
     assert "the disk is full" in daemon.status()["store_error"]

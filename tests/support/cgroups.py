@@ -4,11 +4,12 @@ import os
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-import pytest
+import psutil
 
 from latmond.sensors.cgroup import Cgroups
 from latmond.sensors.options import SensorOptions
 from tests.support.daemon import eventually
+from tests.support.needs import denied
 
 _PERIOD = 100_000
 
@@ -26,7 +27,7 @@ def cgroup(*, cores=None, memory=None):
     groups.refresh()
     lineage = groups.membership("self").cpu if cores else groups.membership("self").memory
     if not lineage:
-        pytest.skip("this test's cgroup is not visible")
+        denied("needs to see its own cgroup")
     folder = Path(lineage[0].folder, f"latmond-test-{os.getpid()}")
     if cores:
         quota = round(cores * _PERIOD)
@@ -38,6 +39,9 @@ def cgroup(*, cores=None, memory=None):
             folder.mkdir()
             stack.callback(eventually, lambda: _remove(folder), f"{folder} to empty")
             (folder / limit[0]).write_text(str(limit[1]))
+            swap = folder / ("memory.swap.max" if lineage[0].v2 else "memory.swappiness")
+            if memory and (swap.exists() or psutil.swap_memory().total):  # Or it would swap, not be killed.
+                swap.write_text("0")
         except OSError as error:
-            pytest.skip(f"needs a cgroup with {limit[0]} that this user may write: {error}")
+            denied(f"needs a cgroup with {limit[0]} that this user may write: {error}")
         yield ["sh", "-c", 'echo $$ > "$0" && exec "$@"', str(folder / "cgroup.procs")]

@@ -17,6 +17,13 @@ def missing(what):
     pytest.skip(f"{what} is not installed")
 
 
+def denied(why):
+    """A privilege cannot be installed, so only a CI that says that it has them all fails for lack of one."""
+    if os.environ.get("CI_PRIVILEGED", "").lower() in ("true", "1"):
+        pytest.fail(f"CI_PRIVILEGED is set, but this test {why}")
+    pytest.skip(why)
+
+
 def program(name):
     return shutil.which(name) or missing(name)
 
