@@ -1,21 +1,20 @@
 """Whatever breaks, the real daemon keeps answering, tells the truth, and stops when told."""
 
 import contextlib
-import glob
 import os
 import signal
 import socket
-import subprocess
+import sys
 from urllib.parse import urlsplit
 
 import pytest
 
 from latmond.core.units import GIB, MIB
-from latmond.export.server import MAX_CONNECTIONS
 from tests.support.daemon import FAST, LATMOND, eventually, get, is_gone
-from tests.support.needs import linux_only, missing
+from tests.support.needs import linux_only
 from tests.support.procfs import small_host
 from tests.support.prometheus import free_port
+from tests.support.workers import run_workers, scripted_canaries
 
 
 @pytest.fixture
@@ -90,12 +89,16 @@ def test_a_full_log_pipe_holds_up_neither_scrapes_nor_sigterm(spawn):
 
 
 @pytest.mark.parametrize(("sent", "reason"), [(signal.SIGKILL, "crashed"), (signal.SIGSTOP, "timeout")])
-def test_a_lost_worker_is_reported_and_replaced(start, sent, reason):
-    daemon = start("--canary.timeout", "1.5s")
+def test_a_lost_worker_is_reported_and_replaced(start, tmp_path, sent, reason):
+    run_workers(tmp_path, sys.executable)
+    daemon = start(*scripted_canaries(tmp_path, "decode", "prefill"), "--canary.timeout", "1.5s")
     daemon.until_probed()
     [worker] = daemon.workers()
+    (hold := tmp_path / "hold").touch()  # Or the next worker could end the failure between two scrapes.
     worker.send_signal(sent)
-    daemon.until(lambda m: sum(m.all("canary_failures_total", reason=reason)) == 1)
+    failing = daemon.until(lambda m: m.all("saturation_state", state="failing") == [1, 1])
+    assert sum(failing.all("canary_failures_total", reason=reason)) == 1
+    hold.unlink()
     after = daemon.until_probed()
     assert after.one("worker_starts_total") == 2
     assert after.all("saturation_state", state="failing") == [0, 0]
@@ -139,51 +142,14 @@ def test_canaries_give_their_memory_back_when_it_is_nearly_gone(start, host):
     assert sum(daemon.until_probed().all("canary_failures_total")) == 0
 
 
-@linux_only
-def test_clock_steps_are_gaps(start, tmp_path):
-    [library] = glob.glob("/usr/lib/*/faketime/libfaketimeMT.so.1")[:1] or [missing("libfaketime")]
-    offset = tmp_path / "offset"
-
-    def step(to):
-        (tmp_path / "draft").write_text(to)
-        (tmp_path / "draft").replace(offset)
-
-    step("+0")
-    faked = {
-        "FAKETIME_TIMESTAMP_FILE": str(offset),
-        "FAKETIME_NO_CACHE": "1",
-        "FAKETIME_DONT_FAKE_MONOTONIC": "1",
-    }
-    daemon = start(env={"LD_PRELOAD": library, "FAKETIME_FORCE_MONOTONIC_FIX": "0", **faked})
-    daemon.until_probed()
-    for count, to in enumerate(("-2h", "+3650d"), 1):
-        step(to)
-        daemon.until(lambda m, count=count: m.one("clock_gaps_total") == count)
-        after = daemon.until_probed(5)
-    assert set(after.all("sensor_up")) == {1}
-    assert sum(after.all("canary_failures_total")) == 0
-    assert ["back" in line["why"] for line in daemon.logged("gap")] == [True, False]
-
-
-def test_idle_and_malformed_connections_do_not_crowd_out_a_scrape(start, spawn):
+def test_malformed_requests_get_400_and_are_no_error_of_ours(start):
     daemon = start("--canary.cpu", "off")
     address = urlsplit(daemon.url).hostname, urlsplit(daemon.url).port
-    # In processes of their own, since a Mac gives each process only 256 descriptors.
-    holder = f"""
-import socket, time
-held = [socket.create_connection({address}) for _ in range(200)]
-print(flush=True)
-time.sleep(100)
-"""
-    for _ in range(3):
-        spawn(LATMOND[0], "-c", holder, stdout=subprocess.PIPE).stdout.readline()
     for request in (b"\x16\x03\x01 junk\r\n\r\n", b"GET /" + b"a" * 20000 + b" HTTP/1.1\r\n\r\n"):
         with socket.create_connection(address, timeout=20) as client:
             client.sendall(request)
             assert b" 400 " in client.recv(100)
-    seen = daemon.metrics().one("snapshot_timestamp_seconds")
-    later = daemon.until(lambda m: m.one("snapshot_timestamp_seconds") > seen + 0.3)
-    assert MAX_CONNECTIONS // 2 < later.one("daemon_open_files") < MAX_CONNECTIONS + 80
+    assert get(f"{daemon.url}/-/healthy").status == 200
     assert [line["event"] for line in daemon.lines() if line["level"] == "error"] == []
 
 

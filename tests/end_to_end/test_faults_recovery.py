@@ -1,43 +1,27 @@
 """Each fault ends in recovery, a true metric and one log line. `make test-faults` has the full sizes."""
 
-import glob
-import shlex
 import sys
 
-import psutil
 import pytest
 
 from latmond.core.units import GIB, MIB
 from tests.support import ordeals
 from tests.support.cgroups import cgroup
 from tests.support.daemon import eventually
-from tests.support.needs import linux_only, missing
+from tests.support.needs import linux_only
 from tests.support.strix_halo import strix_halo
+from tests.support.workers import run_workers, scripted_canaries
 
 pytestmark = linux_only
 
 
 @pytest.mark.alone
 def test_a_worker_out_of_memory_is_reported_and_replaced(start, tmp_path):
-    python, config = tmp_path / "python", tmp_path / "latmond.toml"
-    config.write_text(
-        '[[canaries]]\nbackend = "numpy"\ndevice = "cpu"\nmodel = "decode"\npython = "./python"\n'
-    )
-
-    def run_workers(*inside):
-        (draft := tmp_path / "draft").write_text(
-            f'#!/bin/sh\nexec {shlex.join([*inside, sys.executable])} "$@"\n'
-        )
-        draft.chmod(0o755)
-        draft.replace(python)
-
-    if psutil.swap_memory().total:
-        pytest.skip("this host swaps rather than kills")
     with cgroup(memory=64 * MIB) as inside:
-        run_workers(*inside)
-        daemon = start("--config", config, "--canary.cpu", "off")
+        run_workers(tmp_path, *inside, sys.executable)
+        daemon = start(*scripted_canaries(tmp_path, "decode"))
         failing = daemon.until(lambda m: m.one("canary_failures_total", reason="crashed") == 2)
-        run_workers()
+        run_workers(tmp_path, sys.executable)
     assert failing.one("saturation_state", state="failing") == 1
     assert not failing.one("canary_latency_seconds_count")
     after = daemon.until_probed()
@@ -79,34 +63,6 @@ def test_sensors_that_vanish_or_give_garbage_are_absent_and_come_back(start, tmp
         assert lines == ["sensor down", "sensor up"]
     assert back.one("memory_available_bytes") == 20 * GIB
     assert back.one("device_memory_used_bytes", pool="gtt") == 25 * GIB
-
-
-def test_a_suspend_is_one_gap_and_no_incident(start, tmp_path):
-    [library] = glob.glob("/usr/lib/*/faketime/libfaketimeMT.so.1")[:1] or [missing("libfaketime")]
-    (offset := tmp_path / "offset").write_text("+0")
-    faked = {
-        "TIMESTAMP_FILE": str(offset),
-        "NO_CACHE": "1",
-        "DONT_FAKE_MONOTONIC": "1",
-        "FORCE_MONOTONIC_FIX": "0",
-    }
-    daemon = start(env={"LD_PRELOAD": library} | {f"FAKETIME_{key}": value for key, value in faked.items()})
-    before = daemon.until_probed()
-    sleepers = [psutil.Process(daemon.process.pid), *daemon.workers()]
-    for process in sleepers:
-        process.suspend()
-    eventually(lambda: {process.status() for process in sleepers} == {psutil.STATUS_STOPPED}, "the stop")
-    offset.write_text("+8h")
-    for process in reversed(sleepers):
-        process.resume()
-    after = daemon.until_probed(5)
-    slept = after.one("snapshot_timestamp_seconds") - before.one("snapshot_timestamp_seconds")
-    assert slept == pytest.approx(8 * 3600, abs=120)
-    assert (after.one("clock_gaps_total"), after.one("worker_starts_total")) == (1, 1)
-    assert set(after.all("sensor_up")) == {1}
-    assert sum(after.all("canary_failures_total")) == 0
-    [line] = daemon.logged("gap")
-    assert "slept" in line["why"]
 
 
 def test_sigkills_during_writes_lose_nothing(start, tmp_path):

@@ -4,7 +4,7 @@ import json
 import socket
 import ssl
 import subprocess
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 
 import bcrypt
 import psutil
@@ -14,6 +14,7 @@ import trustme
 from latmond.core.errors import InputError
 from latmond.export.handshakes import MAX_HANDSHAKES
 from latmond.export.web_config import load_web_config
+from tests.support.crowd import Crowd
 from tests.support.daemon import eventually, get, latmond
 from tests.support.needs import program
 from tests.support.prometheus import free_port
@@ -104,11 +105,11 @@ def test_a_renewed_certificate_is_taken_up_and_a_broken_file_is_not(serve, folde
     assert ask(daemon.url, "--ca-file", "ca.pem") == "ok"
 
 
-def test_idle_connections_are_bounded_and_block_nobody(serve):
+def test_handshakes_that_never_begin_are_bounded_and_block_nobody(serve):
     daemon = serve(TLS)
     address = "127.0.0.1", int(daemon.url.rpartition(":")[2])
     context = ssl.create_default_context(cafile="ca.pem")
-    with ExitStack() as stack:
+    with Crowd(address[1]) as stack:  # It raises the limit on descriptors, which is 256 on a Mac.
         for count in range(700):
             client = stack.enter_context(socket.create_connection(address))
             if count % 50 == 0:

@@ -162,6 +162,8 @@ def _crowd(daemon, scheme, trusting, prometheus, connections, scrapes):
     assert over_time("min", "up") == 1
     files = over_time("max", "latmond_daemon_open_files")
     assert MAX_CONNECTIONS // 2 < files < MAX_CONNECTIONS + MAX_HANDSHAKES + 200
+    if scheme == "http":  # With TLS, those that have yet to shake hands come on top.
+        assert during["descriptors"] < before["descriptors"] + MAX_CONNECTIONS + 20
     assert during["rss"] < before["rss"] + 64 * MIB
     assert len(daemon.logged("too many connections")) == 1
     assert not [line for line in daemon.lines() if line["level"] == "error"]
