@@ -7,7 +7,7 @@ from latmond.core.units import KIB, MIB
 from latmond.detect.baseline import CAPACITY, MAX_WAITING
 from latmond.store import control
 from tests.support import ordeals
-from tests.support.months import CRASHES_A_DAY, Machine
+from tests.support.months import Machine
 from tests.support.needs import linux_only
 from tests.support.recording import Recording
 
@@ -49,22 +49,12 @@ def test_90_days(tmp_path):
     )
 
     for number, day in enumerate(days):
-        if day.calm:
-            assert (day.raised, day.findings) == ({}, 0), number
-        else:
-            # The leak is the process's and the host's, and a crash fails both canaries.
-            expected = {
-                Kind.SATURATION: 1,
-                Kind.LEAK: 2,
-                Kind.OOM_KILL: 1,
-                Kind.CANARY_FAILURE: 2 * CRASHES_A_DAY,
-            }
-            assert day.raised == expected, number
+        day.check(number)
     assert (stored[Kind.CANARY_FAILURE], stored[Kind.UNCLEAN_REBOOT]) == (MAX_INCIDENTS, 1)
     middle, last = days[61], days[89]  # The same day of the week.
     # Each upgrade leaves the two canaries' old baselines, up to the ledger's limit. Nothing else may stay.
     assert last.blocks - middle.blocks < 2 * 2 * (CAPACITY + MAX_WAITING) + 1000
     assert days[82].blocks - days[75].blocks < 200
-    assert last.rss < middle.rss + 2 * MIB
+    assert last.rss < days[29].rss + 2 * MIB
     # The rarer kinds have yet to reach their limit.
     assert last.database - middle.database < days[28].database / 4

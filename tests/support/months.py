@@ -11,6 +11,7 @@ import psutil
 from latmond.core.probes import Failure, Reason
 from latmond.core.readings import HOST, MemoryUse
 from latmond.core.readings import Quantity as Q
+from latmond.core.records import Kind
 from latmond.core.units import GIB, MIB
 from latmond.store.database import FILE_NAME
 from tests.support.bench import probe, sample
@@ -20,6 +21,8 @@ INTERVAL = 120
 SAMPLES_A_DAY = 86400 // INTERVAL
 CRASHES_A_DAY = 15
 _LEAK, _SLOWDOWN, _CRASHES = range(10, 310), range(360, 390), range(480, 480 + 10 * CRASHES_A_DAY, 10)
+# The leak is the process's and the host's, and a crash fails both canaries.
+_TROUBLE = {Kind.SATURATION: 1, Kind.LEAK: 2, Kind.OOM_KILL: 1, Kind.CANARY_FAILURE: 2 * CRASHES_A_DAY}
 
 
 class Day(NamedTuple):
@@ -31,6 +34,13 @@ class Day(NamedTuple):
     """Python's live allocations."""
     rss: int
     database: int
+
+    def check(self, number):
+        """It raised just what was injected."""
+        if self.calm:
+            assert (self.raised, self.findings) == ({}, 0), (number, self)
+        else:
+            assert self.raised == _TROUBLE, (number, self)
 
 
 class Machine:
