@@ -82,6 +82,12 @@ class Pool:
         backoff.succeeded(self._clock())
         return probe
 
+    def forgive(self, canary: Canary) -> None:
+        """Its last probe does not count, so a failure of that one must not fail the next."""
+        self._backoffs.pop(canary, None)
+        self._errors.pop(canary, None)
+        self.child_of(canary).forgive()
+
     async def keep_only(self, canaries: Collection[Canary]) -> None:
         """Stop each worker that holds any other canary, which gives its memory back."""
         for canary in self._backoffs.keys() - set(canaries):

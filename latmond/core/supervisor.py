@@ -155,6 +155,10 @@ class Child:
         if self._killed:
             await self._killed.exited(_EXIT_WAIT_SECONDS)
 
+    def forgive(self) -> None:
+        """The next call need not wait for earlier failures."""
+        self._backoff = Backoff()
+
     def _kill(self) -> None:
         if self._process:
             self._process.kill()

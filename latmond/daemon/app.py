@@ -176,12 +176,14 @@ class Daemon:
         began, gaps, options = self._clock.monotonic(), self._engine.gaps, self._settings.canary
         outcome = await self._pool.probe(canary, options.timeout, options.load_timeout)
         self._check_clock()
-        if self._engine.gaps == gaps:
-            self._engine.on_probe(canary, outcome, began, self._pool.child_of(canary).starts)
-            self._schedule.retime()
-            # A change of state must not wait for the next sample, which may be far off.
-            if _states(self._engine.canaries()) != _states(self._snapshot.canaries):
-                self._publish()
+        if self._engine.gaps != gaps:
+            self._pool.forgive(canary)
+            return
+        self._engine.on_probe(canary, outcome, began, self._pool.child_of(canary).starts)
+        self._schedule.retime()
+        # A change of state must not wait for the next sample, which may be far off.
+        if _states(self._engine.canaries()) != _states(self._snapshot.canaries):
+            self._publish()
 
     async def _visit(self, server: LlmServer) -> None:
         await self._sampled.wait()

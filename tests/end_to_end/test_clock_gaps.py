@@ -59,10 +59,7 @@ def test_clock_steps_are_gaps_and_no_incident(daemon, tmp_path):
     assert ["back" in line["why"] for line in daemon.logged("gap")] == [True, False]
 
 
-_BACK_OFF = pytest.mark.xfail(reason="the dropped failure's back-off makes the next probe fail")
-
-
-@pytest.mark.parametrize("ending", ["slow", pytest.param("lost", marks=_BACK_OFF)])
+@pytest.mark.parametrize("ending", ["slow", "lost", "killed"])
 def test_a_suspend_is_one_gap_and_the_probe_that_spans_it_is_dropped(daemon, tmp_path, ending):
     before, [worker], process = daemon.metrics(), daemon.workers(), psutil.Process(daemon.process.pid)
     put(tmp_path / "suspend", ending)
@@ -70,11 +67,11 @@ def test_a_suspend_is_one_gap_and_the_probe_that_spans_it_is_dropped(daemon, tmp
     process.suspend()
     eventually(lambda: process.status() == psutil.STATUS_STOPPED, "the daemon's stop")
     put(tmp_path / "offset", "+8h")
-    worker.resume()
+    worker.kill() if ending == "killed" else worker.resume()
     process.resume()
     after = unharmed(daemon, gaps=1)
     slept = after.one("snapshot_timestamp_seconds") - before.one("snapshot_timestamp_seconds")
     assert slept == pytest.approx(8 * 3600, abs=120)
-    assert after.one("worker_starts_total") == 1 + (ending == "lost")
+    assert after.one("worker_starts_total") == 1 + (ending != "slow")
     [line] = daemon.logged("gap")
     assert "slept" in line["why"]

@@ -21,7 +21,7 @@ def handle(request):
         reply |= {"latency_seconds": LATENCY, "wakeup_seconds": LATENCY, "cost_seconds": 2 * LATENCY}
         reply["running_seconds"] = None
         if order.exists():
-            reply |= _SPOILED[order.read_text()]
+            reply |= _SPOILED.get(order.read_text(), {})
             order.unlink()
             os.kill(os.getpid(), signal.SIGSTOP)
     return reply
