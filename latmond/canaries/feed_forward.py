@@ -50,9 +50,16 @@ def shape_of(model: str, device: str) -> Shape:
     return Shape(tokens=1024, width=512, hidden=2048, blocks=1)
 
 
+def _project(xp: Any, x: Any, weights: Any) -> Any:
+    if xp is np and len(x) == 1:
+        # Row after row is one stream. OpenBLAS reads several at once, at half the bandwidth on Zen 4.
+        return np.vecdot(weights, x)[np.newaxis]
+    return x @ weights.T
+
+
 def forward(xp: Any, x: T, blocks: Iterable[tuple[Any, Any]]) -> T:
     """The model, for any array module `xp` with numpy's API."""
-    first, *others = (xp.maximum(x @ up.T, 0) @ down.T for up, down in blocks)
+    first, *others = (_project(xp, xp.maximum(_project(xp, x, up), 0), down) for up, down in blocks)
     output: T = sum(others, first)
     return output
 

@@ -44,10 +44,12 @@ def net():
     return FeedForward(Shape(tokens=20, width=32, hidden=128, blocks=16), lambda array: array)
 
 
-def test_blocks_add_up_to_the_whole_layer(net):
+@pytest.mark.parametrize("tokens", [1, 20])
+def test_blocks_add_up_to_the_whole_layer(tokens):
+    net = FeedForward(Shape(tokens=tokens, width=32, hidden=128, blocks=16), lambda array: array)
     up, down = np.vstack([up for up, _ in net.blocks]), np.hstack([down for _, down in net.blocks])
     whole = np.maximum(net.x @ up.T, 0) @ down.T
-    np.testing.assert_allclose(forward(np, net.x, net.blocks), whole, atol=1e-5)
+    np.testing.assert_allclose(forward(np, net.x, net.blocks), whole, atol=1e-5, strict=True)
     net.check(whole.astype(np.float16))
 
 
