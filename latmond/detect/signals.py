@@ -68,9 +68,12 @@ def describe(
         found[Signal.SLOWDOWN] = f"{ratio:.1f}x slower than its baseline over {len(ordered)} probes"
     if spiky and not scattered:
         found[Signal.SPIKES] = f"{stalls} of the last {len(wider)} probes stalled"
-    if scattered or not found:
+    if scattered:
         now, usual = math.exp(spread(ordered)), math.exp(norm.spread)
         found[Signal.VARIANCE] = f"latency varies {now:.1f}-fold, against {usual:.1f}-fold normally"
+    elif not found:  # Its spread may be no wider than usual, so that would be no evidence.
+        worst = math.exp(max(wider) - norm.level)
+        found[Signal.VARIANCE] = f"latency reached {worst:.1f}x its baseline in the last {len(wider)} probes"
     # A slow ramp is well under way before its alarm. After a short lead-in, the origin is itself slow.
     origin = max(norm.level, outline.origin) if outline.seen - age > LEVEL_WINDOW else norm.level
     least_rise = 0 if rising else MIN_TREND_SHARE * (middle - origin)

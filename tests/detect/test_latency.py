@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from latmond.core.verdicts import Signal
 from latmond.detect.baseline import Baseline
 from latmond.detect.latency import FIRST_VERDICT, LatencyDetector
+from latmond.detect.signals import Outline, describe
 from tests.support.latency import BASE, alarms, feed, named, noisy, trained
 
 DAY = 17_280  # probes, at 5 s
@@ -50,6 +51,13 @@ def test_a_small_step_that_passes_is_no_alarm():
 def test_evidence_gives_the_ratio():
     evidence = feed(trained(), [3.1 * BASE] * 10)[-1].evidence
     assert evidence == ("3.1x slower than its baseline over 10 probes",)
+
+
+def test_evidence_does_not_cite_a_spread_that_is_no_wider_than_usual():
+    norm = trained().baseline.norm
+    history = [norm.level] * 59 + [norm.level + math.log(1.2)]
+    evidence = describe(history, Outline(history), 60, norm)
+    assert evidence == {Signal.VARIANCE: "latency reached 1.2x its baseline in the last 60 probes"}
 
 
 @pytest.mark.parametrize("length", [40, 400, 4000])
