@@ -30,6 +30,7 @@ EARLY_SAMPLES, EARLY_SPREAD = 40, 0.08
 STEADY_SPREADS = (0.06, 0.1)  # the allowance for a short history goes from none to all of it
 SHARP = math.log(1.2)  # less than this must last
 STALLS = (math.log(1.8), math.log(3.5))
+LONE_STALL = math.log(2.0)  # a busy sibling hyperthread nearly halves a probe's speed now and then
 STALL_MARGIN = math.log(1.5)  # above the tail
 SCATTER = math.log(1.4)
 EXIT = 0.75  # of the gate
@@ -45,6 +46,8 @@ class Norm:
     sharp: float
     tail: float
     stall: float
+    lone_stall: float
+    """What a stall must pass to count towards an alarm, unless it follows another."""
     scatter: float
     creep: float
     """How far the learned samples have risen since the level was pinned."""
@@ -161,6 +164,7 @@ class Baseline:
             sharp=max(gate, self._scaled(SHARP)),
             tail=tail,
             stall=stall,
+            lone_stall=max(stall, self._scaled(LONE_STALL)),
             scatter=self._scaled(SCATTER),
             creep=middle - level,
             slow_rate=1 - bisect_right(ordered, middle + gate) / count,

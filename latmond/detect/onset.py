@@ -35,6 +35,7 @@ class Onset:
         self.score = 0.0
         """That of the leading sum. At 1 it raises the alarm."""
         self._sharp, self._lasting, self._stalls = _Sum(), _Sum(), _Sum()
+        self._after_stall = False
 
     def add(self, excess: float, norm: Norm) -> None:
         step = (excess - norm.sharp) / (FULL_STEP * norm.sharp)
@@ -42,7 +43,9 @@ class Onset:
         self._lasting.add((1 if excess > norm.gate else -1) / LASTING_LIMIT)
         usual = clamp(norm.stall_rate, *USUAL_STALL_RATES)
         bad = max(MIN_BAD_STALL_RATE, BAD_STALL_FACTOR * usual)
-        odds = bad / usual if excess > norm.stall else (1 - bad) / (1 - usual)
+        counts = excess > (norm.stall if self._after_stall else norm.lone_stall)
+        self._after_stall = excess > norm.stall
+        odds = bad / usual if counts else (1 - bad) / (1 - usual)
         self._stalls.add(math.log(odds) / STALL_LIMIT)
         # Rounded, so that five fifths make a whole.
         self.score = round(max(self._sharp.score, self._lasting.score, self._stalls.score), 9)

@@ -44,6 +44,13 @@ def test_a_step_is_a_slowdown_and_no_trend(factor, within, learned):
         assert verdicts[-1].slowdown_ratio == pytest.approx(factor, rel=0.04)
 
 
+@pytest.mark.parametrize("learned", [100, 400])
+@pytest.mark.parametrize(("factor", "alarm"), [(1.88, False), (2.2, True)])
+def test_lone_stalls_are_no_alarm_if_a_sibling_hyperthread_could_cause_them(learned, factor, alarm):
+    verdicts = feed(trained(learned), noisy(([1] * 6 + [factor]) * 40))
+    assert any(alarms(verdicts)) == alarm
+
+
 def test_a_small_step_that_passes_is_no_alarm():
     assert not named(feed(trained(), noisy([1.15] * 50 + [1] * 100)))
 
