@@ -45,12 +45,18 @@ class LlmState(StrEnum):
     FULL = "full"
 
 
+class LlmMode(StrEnum):
+    AUTO = "auto"
+    ACTIVE = "active"
+    PASSIVE = "passive"
+
+
 @dataclass(frozen=True)
 class LlmTarget:
     name: str
     url: str
     model: str | None = None
-    passive: bool = False
+    mode: LlmMode = LlmMode.AUTO
     interval: float = 60.0
     timeout: float = 30.0
     tokens: int = 32
@@ -58,6 +64,10 @@ class LlmTarget:
     idle_timeout: float | None = None
     num_ctx: int | None = None
     api_key: str | None = field(default=None, repr=False)
+
+    @property
+    def passive(self) -> bool:
+        return self.mode is LlmMode.PASSIVE
 
     @property
     def local(self) -> bool:

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field
 
 from latmond.core.errors import InputError
 from latmond.core.files import read_secret
-from latmond.core.llm import LlmTarget
+from latmond.core.llm import LlmMode, LlmTarget
 from latmond.settings.canary import Device
 from latmond.settings.kinds import AnyCase, AnyPath, Duration, Kind, Label, Section, whole
 
@@ -43,8 +43,8 @@ class Llm(Section):
     """An LLM server to watch, such as `http://127.0.0.1:8080`."""
     model: Annotated[str, Field(max_length=500), Kind("name")] | None = None
     """The model to probe. Left out, it is whichever the server says is loaded."""
-    mode: Annotated[Literal["active", "passive"], AnyCase] = "active"
-    """`passive` sends no completion, and exports only what the server tells."""
+    mode: Annotated[Literal["auto", "active", "passive"], AnyCase] = "auto"
+    """`auto` probes only when that is harmless, `active` even at a cached prompt's cost, `passive` never."""
     interval: Duration = 60.0
     """How often it is looked at and, where `canary.duty` allows, probed."""
     timeout: Duration = 30.0
@@ -83,4 +83,4 @@ class Llm(Section):
             include={"interval", "timeout", "tokens", "device", "idle_timeout", "num_ctx"}
         )
         model, key = (self.model or "").strip() or None, self._api_key(None if listed else API_KEY_VARIABLE)
-        return LlmTarget(name, self.url, model, self.mode == "passive", api_key=key, **shared)
+        return LlmTarget(name, self.url, model, LlmMode(self.mode), api_key=key, **shared)
