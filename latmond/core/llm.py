@@ -64,6 +64,8 @@ class LlmTarget:
     idle_timeout: float | None = None
     num_ctx: int | None = None
     api_key: str | None = field(default=None, repr=False)
+    key_error: str | None = None
+    """Why its key could not be read."""
 
     @property
     def passive(self) -> bool:
