@@ -14,6 +14,7 @@ from latmond.admin.linux_advice import linux_advice
 from latmond.admin.llm_advice import examine_llms, unwatched_servers
 from latmond.admin.patience import within
 from latmond.canaries.pool import Pool
+from latmond.core.install import install_command
 from latmond.core.probes import BUILT_IN_MODELS, Canary, Failure, Probe, Reason
 from latmond.core.readings import Quantity, Sample, Sensor, UnavailableError
 from latmond.core.snapshot import Snapshot, Values
@@ -147,7 +148,7 @@ def _unwatched(devices: list[Json], canaries: list[Canary], on_mac: bool) -> Ite
         if name.startswith("npu") and all(canary.device != name for canary in canaries):
             yield Finding("note", f"No canary runs on {name}: they are opt-in.", f"See docs/{guide}.md.")
     if not importlib.util.find_spec(package) and all(canary.backend != extra for canary in canaries):
-        fix = f'Run `pip install ".[{extra}]"` in latmond\'s clone.'
+        fix = f"Run `{install_command(extra)}`."
         yield Finding("note", f"The `{extra}` extra is not installed. Only its own canaries need it.", fix)
 
 

@@ -6,11 +6,13 @@ from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
-from latmond.canaries.backends import Model
+from latmond.canaries.backends import BACKENDS, Model
+from latmond.core.install import install_command
 from latmond.core.probes import Canary, CanaryError, Probe, Reason
 from latmond.core.text import describe
 
 TIMED_SECONDS = 0.005
+_EXTRAS = BACKENDS.keys() - {"numpy", "vulkan"}
 
 _models: dict[str, Model] = {}
 
@@ -23,8 +25,8 @@ def loader(canary: Canary) -> Callable[[Canary], Model]:
         detail = f"{canary.backend} cannot be loaded ({describe(error)})"
         if canary.python:
             detail += f" by {canary.python}"
-        elif isinstance(error, ModuleNotFoundError) and canary.backend != "vulkan":
-            detail += f"; install latmond with its `{canary.backend}` extra"
+        elif isinstance(error, ModuleNotFoundError) and canary.backend in _EXTRAS:
+            detail += f"; install the `{canary.backend}` extra with `{install_command(canary.backend)}`"
         raise CanaryError(Reason.UNAVAILABLE, detail) from error
     found: Callable[[Canary], Model] = backend.load
     return found

@@ -5,6 +5,7 @@ import os
 import pytest
 
 from latmond.admin import doctor, linux_advice
+from latmond.core.install import install_command
 from latmond.core.units import GIB
 from latmond.settings.load import load
 from tests.support.daemon import latmond
@@ -154,7 +155,7 @@ def test_a_gpu_without_a_vulkan_driver(host):
 def test_a_missing_extra(monkeypatch):
     monkeypatch.setattr(doctor.importlib.util, "find_spec", lambda _: None)
     found = doctor.examine(load(flags={"canary.cpu": "off", "canary.gpu": "off"}))["findings"]
-    assert any('pip install ".[onnx]"' in each["fix"] for each in found)
+    assert f"Run `{install_command('onnx')}`." in [each["fix"] for each in found]
 
 
 @linux_only

@@ -93,5 +93,5 @@ def test_a_model_whose_weights_rot_fails_and_is_dropped():
 def test_a_missing_runtime_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "mlx.core", None)
     monkeypatch.delitem(sys.modules, "latmond.canaries.backends.mlx", raising=False)
-    with pytest.raises(CanaryError, match="install latmond with its `mlx` extra"):
+    with pytest.raises(CanaryError, match=r"install the `mlx` extra with `.* pip install .*mlx"):
         worker.load(Canary("decode", "mlx", "cpu", "decode"))

@@ -25,6 +25,7 @@ from latmond.canaries.feed_forward import FeedForward, shape_of
 from latmond.canaries.inputs import Tensor
 from latmond.canaries.signature import report
 from latmond.canaries.sweep_axes import named_axes
+from latmond.core.install import install_command
 from latmond.core.probes import BUILT_IN_MODELS, Canary, CanaryError, Reason
 from latmond.core.text import describe
 
@@ -38,7 +39,7 @@ def _core_ml() -> Any:
     if sys.platform != "darwin":
         raise CanaryError(Reason.UNAVAILABLE, "Core ML runs only on macOS; use the onnx backend here")
     for module, fix in (
-        ("coremltools", "install latmond with its `coreml` extra"),
+        ("coremltools", f"install the `coreml` extra with `{install_command('coreml')}`"),
         # Where it has no wheel, pip installs it from source, without the part that runs models.
         ("coremltools.libcoremlpython", "use a Python that it has wheels for (9.0: up to 3.13)"),
     ):
