@@ -123,7 +123,10 @@ class AmdgpuSensor:
             readings += known({Q.DEVICE_MEMORY_USED: used, Q.DEVICE_MEMORY_LIMIT: limit}, gpu.name, pool)
             held += [] if used is None else [used]
             free[pool] = None if used is None or limit is None else max(limit - used, 0)
-        headroom = self._within_ram(free["gtt"]) if integrated else free["vram"]
+        headroom = free["vram"]
+        if integrated:  # It has the BIOS's carve-out, and what it may borrow of the RAM.
+            borrowable = self._within_ram(free["gtt"])
+            headroom = None if headroom is None or borrowable is None else headroom + borrowable
         readings += known({Q.DEVICE_MEMORY_HEADROOM: headroom}, gpu.name)
         # With one pool missing, its return would look like growth.
         uses = (MemoryUse(gpu.name, sum(held), gpu=gpu.name),) if len(held) == 2 else ()

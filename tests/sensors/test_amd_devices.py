@@ -156,6 +156,13 @@ def test_headroom_is_the_smaller_of_free_gtt_and_ram(halo, sensor, values, avail
     assert sample.uses == (MemoryUse("gpu0", 25.5 * GIB, gpu="gpu0"),)
 
 
+@pytest.mark.parametrize(("carved", "ram", "headroom"), [(96, 32, 111), (64, 64, 95)])
+def test_a_free_carve_out_is_headroom(halo, read, carved, ram, headroom):
+    halo.memory(total=ram * GIB, available=(ram - 4) * GIB)
+    halo.gpu_memory(gtt=0, gtt_limit=ram * GIB // 2, vram=GIB, vram_limit=carved * GIB)
+    assert read()["DEVICE_MEMORY_HEADROOM", "gpu0"] == headroom * GIB
+
+
 def test_reclaimable_gpu_pages_are_available_up_to_the_total(halo, read):
     halo.memory(total=32 * GIB, available=30 * GIB, gpu_reclaim=4 * GIB)
     assert read(name="memory")["MEMORY_AVAILABLE",] == 32 * GIB

@@ -78,8 +78,6 @@ def _gpu_room(values: Values, name: str, integrated: bool) -> Room | None:
     total = values[Q.MEMORY_TOTAL][()]
     limit = sum(size if pool == "vram" else min(size, total) for pool, size in limits.items())
     free = value_of(values, Q.DEVICE_MEMORY_HEADROOM, name)
-    if integrated and free is not None and "vram" in used:  # The headroom leaves the BIOS's carve-out aside.
-        free += max(limits["vram"] - used["vram"], 0)
     return Room(
         name, "gpu_limit", limit, free, sum(used.values()) / limit if len(used) == len(limits) else None
     )
