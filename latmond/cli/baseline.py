@@ -8,7 +8,8 @@ from typing import Annotated, Any, Literal
 import typer
 
 from latmond.cli.flags import AsJson, ConfigFile
-from latmond.cli.state import StateDir, state_folder
+from latmond.cli.state import StateDir, stored_folder
+from latmond.cli.streams import warn
 from latmond.core.errors import InputError
 from latmond.core.records import BaselineRecord, Request
 from latmond.core.text import MESSAGE_LIMIT, clean
@@ -66,8 +67,8 @@ def show(
     from latmond.cli.output import local_time, plain, table
     from latmond.store import control
 
-    folder = state_folder(state_dir, config)
-    records = control.baselines(folder)
+    folder = stored_folder(state_dir, config)
+    records = control.baselines(folder, warn)
     current, console = _current(records), Console()
     shown = records if everything else current
     losses = [record for record in current if record.regressed]
@@ -79,7 +80,7 @@ def show(
         rows = (
             (
                 *(r.conditions.canary, r.conditions.device, format_duration(r.seconds)),
-                *("provisional" * r.provisional, r.conditions.power, r.conditions.software),
+                *("provisional" if r.provisional else "", r.conditions.power, r.conditions.software),
                 local_time(r.updated),
             )
             for r in shown
@@ -96,20 +97,20 @@ def _carry_out(action: Literal["accept", "reset"], which: str | None, folder: Pa
     from latmond.store import control
 
     device, _, canary = (which or "").strip().rpartition("/")
-    request, records = Request(action, canary or None, device or None), control.baselines(folder)
+    request, records = Request(action, canary or None, device or None), control.baselines(folder, warn)
     covered = [record for record in records if request.covers(record.conditions)]
     if which is not None and not (covered and (canary or device)):
         names = ", ".join(f"{r.conditions.device}/{r.conditions.canary}" for r in _current(records))
         raise InputError(f"no baseline in {folder} is called '{which}'; there are {names or 'none'}")
     if covered:
-        control.carry_out(folder, request)
+        control.carry_out(folder, request, warn)
     return covered
 
 
 @app.command()
 def accept(which: Which = None, state_dir: StateDir = None, config: ConfigFile = None) -> None:
     """Accept the speed that was lost in an upgrade, so that it is no longer reported."""
-    losses = [r for r in _carry_out("accept", which, state_folder(state_dir, config)) if r.regressed]
+    losses = [r for r in _carry_out("accept", which, stored_folder(state_dir, config)) if r.regressed]
     for r in losses:
         print(clean(f"Accepted: {r.conditions.device}/{r.conditions.canary} is {r.regression}.", 1000))
     if not losses:
@@ -119,6 +120,6 @@ def accept(which: Which = None, state_dir: StateDir = None, config: ConfigFile =
 @app.command()
 def reset(which: Which = None, state_dir: StateDir = None, config: ConfigFile = None) -> None:
     """Forget what was learned, and learn afresh. Best done while the machine is calm."""
-    folder = state_folder(state_dir, config)
+    folder = stored_folder(state_dir, config)
     count = len(_carry_out("reset", which, folder))
-    print(clean(f"Forgot {count} baseline{'s' * (count != 1)} in {folder}.", MESSAGE_LIMIT))
+    print(clean(f"Forgot {count} {'baseline' if count == 1 else 'baselines'} in {folder}.", MESSAGE_LIMIT))

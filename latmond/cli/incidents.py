@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from latmond.cli.flags import AsJson, ConfigFile, duration
-from latmond.cli.state import StateDir, state_folder
-from latmond.core.errors import InputError
+from latmond.cli.state import StateDir, stored_folder
+from latmond.cli.streams import warn
 from latmond.core.records import Incident, Kind
 from latmond.core.units import format_duration, format_size
 
@@ -56,19 +56,18 @@ def incidents(
     from latmond.store import control
 
     oldest = 0 if since is None else time.time() - duration("--since", since)
-    folder = state_folder(state_dir, config)
+    folder = stored_folder(state_dir, config)
     found = [
         each
-        for each in control.incidents(folder)
+        for each in control.incidents(folder, warn)
         if kind in (None, each.kind) and (each.ended is None or each.ended >= oldest)
     ]
-    if state_dir is not None and not folder.exists():
-        raise InputError(f"--state-dir: {folder} does not exist")
     shown, console = found[: limit or None], Console()
     if as_json:
         print(json.dumps([incident_json(each) for each in shown], indent=2))
     elif not found:
-        console.print(plain(f"No {'such ' * bool(since or kind)}incidents in {folder}."), soft_wrap=True)
+        which = "such incidents" if since or kind else "incidents"
+        console.print(plain(f"No {which} in {folder}."), soft_wrap=True)
     else:
         rows = ((local_time(i.started), _lasted(i), i.kind, i.subject, _peak(i), _account(i)) for i in shown)
         console.print(table(("<Began", ">Lasted", "<Kind", "Subject", ">Peak", "What happened"), rows))

@@ -1,16 +1,31 @@
 """`latmond pause`."""
 
 import time
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from latmond.cli.flags import ConfigFile, duration
-from latmond.cli.state import StateDir, state_folder
+from latmond.cli.state import StateDir, stored_folder
+from latmond.cli.streams import warn
 from latmond.core.errors import InputError
 from latmond.core.text import MESSAGE_LIMIT, clean
 
 LONGEST_DAYS = 30
+
+
+def _resume(folder: Path) -> None:
+    from latmond.store import control
+
+    reasons = {each.holder: each.reason for each in control.pauses(folder, warn)}
+    if reasons.pop(control.OWNER, None) is None:
+        print(clean(f"There is no pause to end in {folder}.", MESSAGE_LIMIT))
+    else:
+        control.set_pause(folder, 0, "", warn=warn)
+        print("The pause is over.")
+    for reason in reasons.values():
+        print(clean(f"The canaries still rest, because {reason}.", MESSAGE_LIMIT))
 
 
 def pause(
@@ -25,8 +40,13 @@ def pause(
     seconds = 0 if length.strip().lower() == "off" else duration("DURATION", length)
     if seconds > LONGEST_DAYS * 86400:
         raise InputError(f"a pause lasts {LONGEST_DAYS} days at most; for longer, turn the canaries off")
-    folder, until = state_folder(state_dir, config), local_time(time.time() + seconds)
-    control.set_pause(folder, seconds, f"the owner asked for a rest until {until}")
-    print(f"The canaries rest until {until}." if seconds else "The pause is over.")
+    folder = stored_folder(state_dir, config)
+    if not seconds:
+        _resume(folder)
+        return
+    control.require_state(folder)
+    until = local_time(time.time() + seconds)
+    control.set_pause(folder, seconds, f"the owner asked for a rest until {until}", warn=warn)
+    print(f"The canaries rest until {until}.")
     if not lock.in_use(folder):
         print(clean(f"No daemon is running on {folder} now.", MESSAGE_LIMIT))

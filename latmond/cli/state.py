@@ -18,3 +18,13 @@ def state_folder(given: str | None, config: Path | None) -> Path:
     loaded = load(config, None if given is None else {"state_dir": given})
     folder = loaded.settings.state_dir
     return folder if "state_dir" in loaded.origins else folder_in_force(folder)
+
+
+def stored_folder(given: str | None, config: Path | None) -> Path:
+    """For a command about what is stored, where a mistyped --state-dir must not read as "all is well"."""
+    from latmond.store.control import require_state
+
+    folder = state_folder(given, config)
+    if given is not None:
+        require_state(folder)
+    return folder

@@ -1,16 +1,18 @@
 """`latmond status`."""
 
 import getpass
+import itertools
 import json
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from latmond.cli.flags import AsJson, ConfigFile
+from latmond.cli.streams import warn
 from latmond.core.errors import InputError
 
 WATCH_SECONDS = 2.0
@@ -36,7 +38,8 @@ def _local_url(config: Path | None) -> str:
     from latmond.settings.load import load
 
     web = load(config).settings.web
-    return "https://" * wants_tls(web.config_file) + local_address(web.listen_address)
+    address = local_address(web.listen_address)
+    return f"https://{address}" if wants_tls(web.config_file) else address
 
 
 def _login(user: str | None, password_file: Path | None) -> str | None:
@@ -51,26 +54,39 @@ def _login(user: str | None, password_file: Path | None) -> str | None:
     raise InputError("--user and --password-file go together")
 
 
-def _watch(fetch: Callable[[], dict[str, Any]], as_json: bool) -> None:
+def _statuses(fetch: Callable[[], dict[str, Any]]) -> Iterator[dict[str, Any] | InputError]:
+    """Only the first fetch may fail the command. Later, the daemon may only be restarting."""
+    yield fetch()
+    while True:
+        time.sleep(WATCH_SECONDS)
+        try:
+            yield fetch()
+        except InputError as error:
+            yield error
+
+
+def _watch_json(fetch: Callable[[], dict[str, Any]]) -> None:
+    answering = True
+    for found in _statuses(fetch):
+        if isinstance(found, dict):
+            print(json.dumps(found), flush=True)
+        elif answering:
+            warn(f"still watching, but {found}")
+        answering = isinstance(found, dict)
+
+
+def _watch_table(fetch: Callable[[], dict[str, Any]]) -> None:
     from rich.live import Live
 
     from latmond.cli.output import plain
     from latmond.cli.status_view import render
 
-    status = fetch()
-    while as_json:
-        print(json.dumps(status), flush=True)
-        time.sleep(WATCH_SECONDS)
-        status = fetch()
-    with Live(render(status), auto_refresh=False) as live:
-        while True:
+    views = (render(found) if isinstance(found, dict) else plain(found, "red") for found in _statuses(fetch))
+    with Live(first := next(views), auto_refresh=False) as live:
+        for view in itertools.chain([first], views):
+            live.update(view, refresh=True)
             if not live.console.is_terminal:  # There, Live would print nothing until the end.
-                live.console.print(live.renderable, "")
-            time.sleep(WATCH_SECONDS)
-            try:
-                live.update(render(fetch()), refresh=True)
-            except InputError as error:  # It may only be restarting.
-                live.update(plain(error, "red"), refresh=True)
+                live.console.print(view, "")
 
 
 def status(
@@ -93,7 +109,7 @@ def status(
     tls = tls_context(ca_file, cert_file, key_file) if ca_file or cert_file or key_file else None
     fetch = Client(url or _local_url(config), tls, _login(user, password_file)).status
     if watch:
-        _watch(fetch, as_json)
+        (_watch_json if as_json else _watch_table)(fetch)
     found = fetch()
     view = render(found)
     if as_json:

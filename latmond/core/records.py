@@ -1,4 +1,7 @@
-"""What latmond remembers across restarts. Timestamps are Unix seconds."""
+"""What latmond remembers across restarts. Timestamps are Unix seconds.
+
+The names of the fields are the stored format. None is not stored, so a field that can be None defaults to it.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -118,10 +121,10 @@ class Heartbeat:
     """The daemon's last word, from which its next start learns what happened meanwhile."""
 
     timestamp: float
-    boot: str | None
     stopped: bool
     memory: MemoryState
     counters: Mapping[str, float]
+    boot: str | None = None
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from latmond.core.snapshot import Snapshot, Values, value_of
 from latmond.core.verdicts import Cause, Diagnosis, State, without_shares
 
 _LARGEST = 5
+_MISSING_SAMPLES = 12  # How long a leak stays open while no sample has its subject.
 _SAME_EVENT_SECONDS = 300.0  # A storm of kills or resets is one incident.
 _EVENTS = {Kind.OOM_KILL: "the kernel killed for lack of memory", Kind.GPU_RESET: "the driver reset the GPU"}
 _NEED_A_CULPRIT = (Cause.CONTENTION, Cause.MEMORY_BANDWIDTH)
@@ -45,12 +46,18 @@ def _saturation(device: str, now: float, peak: float | None, why: Diagnosis, see
     return Incident(Kind.SATURATION, device, now, None, peak, why.cause, why.culprit, evidence)
 
 
+def pressure_alone(snapshot: Snapshot) -> Diagnosis | None:
+    """The cause of the host's saturation, where no canary shows it, as when they are paused."""
+    shown = any(view.state is State.SATURATED for view in snapshot.canaries)
+    return snapshot.summary.diagnosis if snapshot.summary.state is State.SATURATED and not shown else None
+
+
 def _ongoing(snapshot: Snapshot) -> Iterator[Incident]:
     """Where two share a kind and a subject, the later counts."""
-    now, summary = snapshot.timestamp, snapshot.summary
+    now = snapshot.timestamp
     saturated = [view for view in snapshot.canaries if view.state is State.SATURATED]
-    if summary.state is State.SATURATED and summary.diagnosis and not saturated:
-        yield _saturation("cpu", now, None, summary.diagnosis, ())
+    if pressure := pressure_alone(snapshot):
+        yield _saturation("cpu", now, None, pressure, ())
     for view in sorted(saturated, key=lambda view: view.slowdown_ratio or 0):
         if view.diagnosis:
             yield _saturation(view.canary.device, now, view.slowdown_ratio, view.diagnosis, view.evidence)
@@ -85,8 +92,10 @@ class Journal:
         self.urgent = False
         """A change must be written at once. A new peak can wait."""
         self._open: dict[tuple[Kind, str], Incident] = {}
+        self._missing: dict[str, tuple[float, int]] = {}
+        """For an open leak whose subject is out of sight: since when, and for how many samples."""
         self._unseen: dict[str, Incident] = {}
-        """Leaks that ended because their subject went out of sight, as when its sensor fails."""
+        """Leaks that ended because their subject stayed out of sight, as when its sensor fails."""
         self._from_last_run: set[str] = set()
         """The counters that this run has yet to read."""
         self._recent: dict[object, Incident] = {}
@@ -127,12 +136,13 @@ class Journal:
                 Incident(Kind.UNCLEAN_REBOOT, HOST, when, when, evidence=evidence, memory=last.memory)
             )
 
-    def observe(self, snapshot: Snapshot) -> None:
+    def observe(self, snapshot: Snapshot, *, sampled: bool = True) -> None:
         memory = memory_state(snapshot.values)
         ongoing = {(each.kind, each.subject): each for each in _ongoing(snapshot)}
-        self._follow_leaks({leak.subject: leak.verdict.leaking for leak in snapshot.leaks})
-        for key in self._open.keys() - ongoing.keys():
-            self._end(key, snapshot.timestamp)
+        self._follow_leaks(snapshot, sampled)
+        for kind, subject in self._open.keys() - ongoing.keys():
+            if not (kind is Kind.LEAK and subject in self._missing):
+                self._end((kind, subject), snapshot.timestamp)
         for key, seen in ongoing.items():
             if not (known := self._open.get(key)):
                 self._open[key] = replace(seen, memory=memory)
@@ -151,17 +161,24 @@ class Journal:
             largest = memory.largest_processes or self.memory.largest_processes
             self.memory = replace(memory, largest_processes=largest)
 
-    def _follow_leaks(self, leaking: Mapping[str, bool]) -> None:
+    def _follow_leaks(self, snapshot: Snapshot, sampled: bool) -> None:
         """A subject that is leaking as soon as it is back has kept its history, so it is the same leak."""
+        leaking = {leak.subject: leak.verdict.leaking for leak in snapshot.leaks}
         for subject, incident in list(self._unseen.items()):
             if subject in leaking or incident.key not in self._recent:
                 del self._unseen[subject]
                 if leaking.get(subject):
                     self._open[Kind.LEAK, subject] = incident
                     self._note(incident)
-        for (kind, subject), incident in self._open.items():
+        before, self._missing = self._missing, {}
+        for (kind, subject), incident in list(self._open.items()):
             if kind is Kind.LEAK and subject not in leaking:
-                self._unseen[subject] = incident
+                since, samples = before.get(subject, (snapshot.timestamp, 0))
+                if samples < _MISSING_SAMPLES:
+                    self._missing[subject] = since, samples + 1 if sampled else samples
+                else:
+                    self._unseen[subject] = incident
+                    self._end((kind, subject), since)
 
     def _event(self, subject: str, count: float, now: float, sizes: Mapping[str, float]) -> None:
         kind = Kind.OOM_KILL if subject == HOST else Kind.GPU_RESET

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import replace
 
 from latmond.core.records import MAX_BASELINES, BaselineRecord, Conditions, Reference, Request
@@ -20,7 +19,7 @@ class Ledger:
 
     def load(self, records: Iterable[BaselineRecord]) -> None:
         """If the store opens late, what it holds outranks the little that was learned meanwhile."""
-        stored = {record.conditions: record for record in records if record.seconds > 0}
+        stored = {record.conditions: record for record in records}
         learned = {key: record for key, record in self._records.items() if key not in stored}
         self._records = stored
         for key, record in learned.items():
@@ -33,8 +32,7 @@ class Ledger:
 
     def baseline(self, conditions: Conditions) -> Baseline | None:
         if conditions not in self._live and (record := self._records.get(conditions)):
-            with suppress(ValueError):
-                self._live[conditions] = Baseline.restore(record.state)
+            self._live[conditions] = Baseline.restore(record.state)
         return self._live.get(conditions)
 
     def _reference(self, conditions: Conditions) -> Reference | None:

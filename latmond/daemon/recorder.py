@@ -1,5 +1,6 @@
 """Decides what goes to the store and when, and hands the engine what comes back. It does no I/O."""
 
+import math
 from dataclasses import replace
 
 from latmond.core.records import Heartbeat
@@ -11,7 +12,9 @@ from latmond.store.keeper import Keeper, News
 
 _CHECKPOINT_SAMPLES = 12
 _LEAK_SAMPLES = 120  # Their histories are large, and an SSD wears.
-_TIGHT_MEMORY = 0.1
+_TIGHT_MEMORY = 0.1  # of the total
+_NEW_LOW = 0.75  # of the lowest available memory that was written lately
+_LOW_SAMPLES = 120  # How long lately is.
 _SILENT_SECONDS = 10.0
 
 
@@ -21,6 +24,7 @@ class Recorder:
         self._journal = Journal()
         self._news: News | None = None
         self._samples = 0
+        self._lowest_written = math.inf
 
     def on_news(self, news: News) -> None:
         self._news = News(news.error)
@@ -35,27 +39,43 @@ class Recorder:
     def note(self, snapshot: Snapshot, *, sampled: bool = False) -> tuple[Snapshot, bool]:
         """The snapshot with its history, and whether there is something to write."""
         journal = self._journal
-        journal.observe(snapshot)
-        self._samples += sampled
-        total, available = journal.memory.total_bytes, journal.memory.available_bytes
-        # The machine may be about to freeze, and the last readings would tell why.
-        tight = total is not None and available is not None and available < _TIGHT_MEMORY * total
-        due = sampled and (tight or self._samples % _CHECKPOINT_SAMPLES == 1)
-        if writing := due or journal.urgent:
+        journal.observe(snapshot, sampled=sampled)
+        if sampled:
+            self._samples += 1
+        running_out = sampled and self._running_out()
+        if writing := journal.urgent or (sampled and self._samples % _CHECKPOINT_SAMPLES == 1):
             self._write(leaks=sampled and self._samples % _LEAK_SAMPLES == 1 and self._samples > 1)
+        elif writing := running_out:
+            self._keeper.put(heartbeat=self._heartbeat())
         error = self._keeper.stuck(_SILENT_SECONDS) or (self._news.error if self._news else None)
         up = False if error else (True if self._news else None)
         return replace(
             snapshot, history=HistoryView(journal.recent, dict(journal.counts), up, error)
         ), writing
 
-    def _write(self, *, leaks: bool, stopped: bool = False) -> None:
+    def _running_out(self) -> bool:
+        """The machine may be about to freeze, and the last readings would tell why.
+
+        Memory that is merely low is usual with a large model loaded, so only a new low counts.
+        """
+        total, available = self._journal.memory.total_bytes, self._journal.memory.available_bytes
+        if total is None or available is None:
+            return False
+        falling = available < min(_TIGHT_MEMORY * total, _NEW_LOW * self._lowest_written)
+        if falling or self._samples % _LOW_SAMPLES == 1:
+            self._lowest_written = available
+        return falling
+
+    def _heartbeat(self, *, stopped: bool = False) -> Heartbeat:
         journal = self._journal
+        return Heartbeat(self._clock.wall(), stopped, journal.memory, journal.counters, self._boot)
+
+    def _write(self, *, leaks: bool, stopped: bool = False) -> None:
         self._keeper.put(
-            journal.take_changes(),
+            self._journal.take_changes(),
             self._engine.ledger.take_changes(),
             self._engine.leak_records() if leaks else None,
-            Heartbeat(self._clock.wall(), self._boot, stopped, journal.memory, journal.counters),
+            self._heartbeat(stopped=stopped),
         )
 
     def close(self) -> None:

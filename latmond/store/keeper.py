@@ -1,12 +1,15 @@
 """The daemon's side of the store. What cannot be written waits in memory, and is tried again."""
 
 import os
+import sqlite3
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+
+import structlog
 
 from latmond.core.backoff import Backoff
 from latmond.core.records import (
@@ -20,11 +23,14 @@ from latmond.core.records import (
     Pause,
     Request,
 )
-from latmond.store.database import FILE_NAME, StoreError, connect, explained, transaction
+from latmond.core.text import clean
+from latmond.store.database import FILE_NAME, StoreError, connect, explained, size_of, transaction
 from latmond.store.lock import InUseError, claim
-from latmond.store.tables import Tables
+from latmond.store.tables import RECORDS, Tables
 
 _LONGEST_RETRY_SECONDS = 30.0
+
+log = structlog.stdlib.get_logger()
 
 
 @dataclass(frozen=True)
@@ -81,7 +87,8 @@ class Keeper:
         self._file: os.stat_result | None = None
         self._backoff = Backoff(limit=_LONGEST_RETRY_SECONDS)
         self._news: News | None = None
-        self._loaded = False
+        self._loaded = self._tried = False
+        self._has_unreadable = False
         self._path = str(folder / FILE_NAME)
         self._stamps: deque[tuple[int, int]] = deque(maxlen=3)
         self._began: float | None = None
@@ -151,7 +158,11 @@ class Keeper:
             self._claim = claim(self._folder)
         if not (self._tables and self._file and _still_there(self._folder / FILE_NAME, self._file)):
             self._disconnect()
-            self._tables = Tables(connect(self._folder))
+            # Later, an empty file may be our own, made on a full disk.
+            if not self._tried and size_of(self._folder) == 0:
+                log.warning("state file is empty; starting afresh", file=self._path)
+            self._tried = True
+            self._tables = Tables(connect(self._folder), self._folder)
             self._file = (self._folder / FILE_NAME).stat()
         return self._tables
 
@@ -159,10 +170,13 @@ class Keeper:
         tables = self._open()
         if not self._loaded:
             news = self._load(tables)
+            with suppress(sqlite3.Error, OSError):  # A full disk must not hold back what was read.
+                self._set_aside(tables)
             if last:  # The rest would overwrite a past that the daemon has not seen.
                 self._write(tables, _Pending(self._pending.incidents), in_step=False)
             return news
         pause = tables.pause()
+        self._set_aside(tables)
         with self._guard:
             batch, self._pending = self._pending, _Pending()
             in_step = not self._unanswered
@@ -177,9 +191,23 @@ class Keeper:
         self._last_request = max(requests, default=self._last_request)
         return News(pause=pause, requests=tuple(requests.values()))
 
+    def _set_aside(self, tables: Tables) -> None:
+        """Until this has succeeded nothing else is written, since that could replace an unreadable row."""
+        self._has_unreadable |= bool(tables.unreadable)
+        if self._has_unreadable:
+            with transaction(tables.db):
+                report = tables.set_aside(RECORDS)
+            self._has_unreadable = False
+            if report:
+                log.warning("unreadable records set aside", why=clean(report, 1000))
+
     def _load(self, tables: Tables) -> News:
         with transaction(tables.db):
-            incidents = [*tables.incidents(RECENT_INCIDENTS), *tables.open_incidents()]
+            incidents = [
+                each
+                for rank, each in enumerate(tables.incidents())
+                if rank < RECENT_INCIDENTS or each.ended is None
+            ]
             past = Past(tables.baselines(), tables.leaks(self._boot), incidents, tables.heartbeat())
             self._last_request = max(tables.requests(0), default=0)
             news = News(past=past, pause=tables.pause())

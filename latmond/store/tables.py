@@ -1,14 +1,13 @@
-"""Records to rows and back. Each row holds its record as JSON, beside the columns that find it."""
+"""The queries. Each row holds its record as JSON, beside the columns that find it."""
 
-import functools
 import sqlite3
 import time
 import zlib
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Any, TypeVar
-
-from pydantic import TypeAdapter, ValidationError
+from pathlib import Path
+from typing import Any
 
 from latmond.core.records import (
     MAX_BASELINES,
@@ -20,50 +19,78 @@ from latmond.core.records import (
     Pause,
     Request,
 )
-from latmond.store.database import DamagedError
+from latmond.core.text import describe
+from latmond.store.database import FILE_NAME, keep_copy
+from latmond.store.rows import check, decode, encode, escaped
 
-T = TypeVar("T")
 _MAX_REQUESTS = 100
-
-
-_adapter: Callable[[Any], TypeAdapter[Any]] = functools.cache(TypeAdapter)
-
-
-def _json(record: object) -> str:
-    return _adapter(type(record)).dump_json(record, exclude_none=True).decode()
-
-
-def _record(kind: type[T], stored: str | bytes) -> T:
-    try:
-        record: T = _adapter(kind).validate_json(
-            zlib.decompress(stored) if isinstance(stored, bytes) else stored
-        )
-    except (ValidationError, zlib.error) as error:
-        raise DamagedError(f"a row is no {kind.__name__}") from error
-    return record
+RECORDS: dict[str, type] = {
+    "incidents": Incident,
+    "baselines": BaselineRecord,
+    "leaks": LeakRecord,
+    "heartbeat": Heartbeat,
+    "requests": Request,
+    "pauses": Pause,
+}
 
 
 class Tables:
-    """Writes belong in a transaction."""
+    """Writes belong in a transaction. A read leaves out each row that it cannot use, and notes it."""
 
-    def __init__(self, db: sqlite3.Connection) -> None:
-        self.db = db
+    def __init__(self, db: sqlite3.Connection, folder: Path) -> None:
+        self.db, self._folder = db, folder
+        self.unreadable: dict[tuple[str, int], str] = {}
+        """Why, by table and rowid."""
 
-    def _select(self, kind: type[T], rest: str, *arguments: object) -> list[T]:
-        return [_record(kind, row[0]) for row in self.db.execute(f"SELECT record FROM {rest}", arguments)]
+    def _rows(self, table: str, rest: str = "", *arguments: object) -> Iterator[tuple[int, Any]]:
+        # As bytes, since text that is not UTF-8 would fail the whole query.
+        query = f"SELECT rowid, CAST(record AS BLOB) FROM {table} {rest}"
+        for rowid, stored in self.db.execute(query, arguments):
+            try:
+                record: object = decode(
+                    RECORDS[table], zlib.decompress(stored) if table == "leaks" else stored
+                )
+                check(record)
+            except (ValueError, zlib.error) as error:
+                self.unreadable[table, rowid] = describe(error)
+            else:
+                yield rowid, record
 
-    def incidents(self, limit: int = -1) -> list[Incident]:
+    def _select(self, table: str, rest: str = "", *arguments: object) -> list[Any]:
+        return [record for _, record in self._rows(table, rest, *arguments)]
+
+    def unreadable_report(self) -> str:
+        counts = Counter(table for table, _ in self.unreadable)
+        reasons = {table: why for (table, _), why in self.unreadable.items()}
+        rows = ", ".join(f"{count} in {table} ({reasons[table]})" for table, count in counts.items())
+        return f"{self._folder / FILE_NAME} has records that cannot be read, which are left out: {rows}"
+
+    def set_aside(self, tables: Iterable[str]) -> str | None:
+        """Leave these tables' unreadable rows in a copy of the file, where no write can replace them.
+
+        It comes first in its transaction, and returns what to tell the owner.
+        """
+        self.unreadable.clear()
+        for table in tables:
+            for _ in self._rows(table):
+                pass
+        if not self.unreadable:
+            return None
+        report = f"{self.unreadable_report()}. They are kept in {keep_copy(self._folder).name}"
+        for table, rowid in self.unreadable:
+            self.db.execute(f"DELETE FROM {table} WHERE rowid = ?", (rowid,))
+        self.unreadable.clear()
+        return report
+
+    def incidents(self) -> Iterator[Incident]:
         """Newest first."""
-        return self._select(Incident, "incidents ORDER BY started DESC, rowid DESC LIMIT ?", limit)
-
-    def open_incidents(self) -> list[Incident]:
-        found = self._select(Incident, """incidents WHERE record NOT LIKE '%"ended":%'""")
-        return [incident for incident in found if incident.ended is None]
+        return (record for _, record in self._rows("incidents", "ORDER BY started DESC, rowid DESC"))
 
     def put_incidents(self, incidents: Iterable[Incident]) -> None:
         kinds = set()
         for incident in incidents:
-            self.db.execute("REPLACE INTO incidents VALUES (?, ?, ?, ?)", (*incident.key, _json(incident)))
+            row = incident.kind, escaped(incident.subject), incident.started, encode(incident)
+            self.db.execute("REPLACE INTO incidents VALUES (?, ?, ?, ?)", row)
             kinds.add(incident.kind)
         # By rowid, the order of writing, since a wall clock can have been set back.
         self.db.executemany(
@@ -74,10 +101,10 @@ class Tables:
 
     def baselines(self) -> list[BaselineRecord]:
         """The one used longest ago first."""
-        return self._select(BaselineRecord, "baselines ORDER BY updated")
+        return self._select("baselines", "ORDER BY updated")
 
     def put_baselines(self, records: Iterable[BaselineRecord]) -> None:
-        rows = [(_json(record.conditions), record.updated, _json(record)) for record in records]
+        rows = [(encode(record.conditions), record.updated, encode(record)) for record in records]
         self.db.executemany("REPLACE INTO baselines VALUES (?, ?, ?)", rows)
         self.db.execute(
             "DELETE FROM baselines WHERE rowid IN"
@@ -89,13 +116,13 @@ class Tables:
         """Change the stored baselines, and leave word for a daemon that holds them in memory."""
         for record in self.baselines():
             if request.covers(record.conditions):
-                self.db.execute("DELETE FROM baselines WHERE conditions = ?", (_json(record.conditions),))
+                self.db.execute("DELETE FROM baselines WHERE conditions = ?", (encode(record.conditions),))
                 if request.action == "accept":
                     self.put_baselines([replace(record, reference=None, regressed=False)])
         # Numbered by the clock, so that those in a new file follow the last that the daemon saw in the old.
         self.db.execute(
             "INSERT INTO requests SELECT max(?, coalesce(max(id), 0) + 1), ? FROM requests",
-            (time.time_ns(), _json(request)),
+            (time.time_ns(), encode(request)),
         )
         self.db.execute(
             "DELETE FROM requests WHERE id IN (SELECT id FROM requests ORDER BY id DESC LIMIT -1 OFFSET ?)",
@@ -103,27 +130,32 @@ class Tables:
         )
 
     def requests(self, after: int) -> dict[int, Request]:
-        rows = self.db.execute("SELECT id, record FROM requests WHERE id > ? ORDER BY id", (after,))
-        return {number: _record(Request, stored) for number, stored in rows}
+        return dict(self._rows("requests", "WHERE id > ? ORDER BY id", after))
 
     def leaks(self, boot: str | None) -> list[LeakRecord]:
-        return self._select(LeakRecord, "leaks WHERE boot = ?", boot)
+        """Without a boot id, only a process that still lives can show that there was no reboot."""
+        return [record for record in self._select("leaks", "WHERE boot IS ?", boot) if boot or record.owners]
 
     def put_leaks(self, boot: str | None, records: Iterable[LeakRecord]) -> None:
         self.db.execute("DELETE FROM leaks")
-        rows = ((boot, zlib.compress(_json(record).encode(), 1)) for record in records)
+        rows = ((boot, zlib.compress(encode(record).encode(), 1)) for record in records)
         self.db.executemany("INSERT INTO leaks VALUES (?, ?)", rows)
 
     def heartbeat(self) -> Heartbeat | None:
-        return next(iter(self._select(Heartbeat, "heartbeat")), None)
+        return next(iter(self._select("heartbeat")), None)
 
     def put_heartbeat(self, heartbeat: Heartbeat) -> None:
-        self.db.execute("REPLACE INTO heartbeat (rowid, record) VALUES (1, ?)", (_json(heartbeat),))
+        self.db.execute("REPLACE INTO heartbeat (rowid, record) VALUES (1, ?)", (encode(heartbeat),))
+
+    def pauses(self) -> list[Pause]:
+        return self._select("pauses")
 
     def pause(self) -> Pause | None:
         """The one that ends last, which may be over."""
-        return next(iter(self._select(Pause, "pauses ORDER BY until DESC LIMIT 1")), None)
+        return max(self.pauses(), key=lambda pause: pause.until, default=None)
 
     def put_pause(self, pause: Pause, now: float) -> None:
-        self.db.execute("REPLACE INTO pauses VALUES (?, ?, ?)", (pause.holder, pause.until, _json(pause)))
+        self.db.execute(
+            "REPLACE INTO pauses VALUES (?, ?, ?)", (escaped(pause.holder), pause.until, encode(pause))
+        )
         self.db.execute("DELETE FROM pauses WHERE until <= ?", (now,))

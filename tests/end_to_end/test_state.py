@@ -4,10 +4,18 @@ import json
 import signal
 import subprocess
 import sys
+from contextlib import closing
+from unittest.mock import Mock
 
 import pytest
 
+from latmond.cli import status
+from latmond.core.errors import InputError
+from latmond.core.records import BaselineRecord, Conditions, Incident, Kind, MemoryState, Reference
 from latmond.core.units import MIB
+from latmond.detect.baseline import Baseline
+from latmond.store.database import connect, transaction
+from latmond.store.tables import Tables
 from tests.support.cgroups import cgroup
 from tests.support.daemon import LATMOND, eventually, latmond
 from tests.support.needs import denied, linux_only
@@ -104,8 +112,53 @@ def test_looking_makes_no_files(tmp_path):
     for command in ("incidents", "baseline"):
         done = latmond(command, "--state-dir", tmp_path)
         assert (done.returncode, done.stdout[:3]) == (0, "No ")
-    assert latmond("baseline", "--state-dir", tmp_path / "new").returncode == 0
-    done = latmond("incidents", "--state-dir", tmp_path / "new")
-    assert (done.returncode, done.stdout) == (2, "")
-    assert "new does not exist" in done.stderr
+    assert latmond("pause", "off", "--state-dir", tmp_path).stdout.startswith("There is no pause")
     assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("command", ["incidents", "baseline", "baseline reset", "pause 1m"])
+def test_a_mistyped_directory_is_refused_and_not_made(tmp_path, command):
+    done = latmond(*command.split(), "--state-dir", tmp_path / "typo")
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "there is no state in" in done.stderr
+    assert not any(tmp_path.iterdir())
+
+
+def test_a_pause_is_not_left_among_other_files(tmp_path):
+    (tmp_path / "notes").touch()
+    assert "there is no state in" in latmond("pause", "1m", "--state-dir", tmp_path).stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["notes"]
+
+
+def test_a_pause_can_be_ended_once(tmp_path):
+    said = [latmond("pause", length, "--state-dir", tmp_path).stdout for length in ("1h", "off", "off")]
+    assert [line[:17] for line in said] == ["The canaries rest", "The pause is over", "There is no pause"]
+
+
+@pytest.mark.parametrize("command", ["incidents", "baseline"])
+def test_outside_text_stays_text_and_a_bad_row_is_named(tmp_path, command):
+    odd = "[/b]:cat:\x1b[2J\x9b\udcff\u202e"
+    incident = Incident(Kind.OOM_KILL, odd, 1, 2, 1, odd, odd, odd, MemoryState(1, 1, 1, 1, {odd: 1}))
+    baseline = BaselineRecord(
+        Conditions(*[odd] * 5), 1, 2, False, 1, Reference(odd, 1, 1), True, Baseline().state()
+    )
+    with closing(connect(tmp_path)) as db, transaction(db):
+        Tables(db, tmp_path).put_incidents([incident])
+        Tables(db, tmp_path).put_baselines([baseline])
+        db.execute("INSERT INTO incidents (record) VALUES ('[1')")
+        db.execute("INSERT INTO baselines (record) VALUES ('[1')")
+    done = latmond(command, "--state-dir", tmp_path, env={"COLUMNS": "300"})
+    assert "[/b]:cat:" in done.stdout
+    assert done.stdout.replace("\n", "").isprintable()
+    assert (done.stderr.count("\n"), f"1 in {command}" in done.stderr) == (1, True)
+    [row] = listed(command, "--state-dir", tmp_path)
+    assert odd in row.values()
+
+
+def test_watching_as_json_goes_on_through_a_restart(monkeypatch, capsys):
+    down = InputError("nothing answers")
+    fetch = Mock(side_effect=[{"n": 1}, down, down, {"n": 2}, KeyboardInterrupt])
+    monkeypatch.setattr(status, "WATCH_SECONDS", 0)
+    with pytest.raises(KeyboardInterrupt):
+        status._watch_json(fetch)
+    assert capsys.readouterr() == ('{"n": 1}\n{"n": 2}\n', "latmond: still watching, but nothing answers\n")

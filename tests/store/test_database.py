@@ -9,11 +9,12 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from structlog.testing import capture_logs
 
 from latmond.core.readings import MemoryUse
 from latmond.core.records import MAX_INCIDENTS, Incident, Kind, Request
 from latmond.core.verdicts import State
-from latmond.store import control
+from latmond.store import control, database
 from latmond.store.database import FILE_NAME, FORMAT, StoreError
 from latmond.store.lock import InUseError
 from tests.support.bench import probe, sample
@@ -33,11 +34,26 @@ def scribble(folder):
         file.write(random.Random(0).randbytes(20_000))
 
 
+def garble_schema(folder):
+    path = folder / FILE_NAME
+    path.write_bytes(path.read_bytes().replace(b"CREATE TABLE leaks", b"CREATE \xff\xfe\xfd\xfc\xfb leaks"))
+
+
+def restore_dump(folder, name):
+    run_sql(folder, Path(__file__).with_name(name).read_text(encoding="utf-8"))
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
 DAMAGE = {
     "text": (lambda folder: (folder / FILE_NAME).write_text("my notes\n" * 99), "is damaged"),
     "pages": (scribble, "is damaged"),
     "cut": (lambda f: (f / FILE_NAME).write_bytes((f / FILE_NAME).read_bytes()[:9000]), "is damaged"),
-    "row": (lambda folder: run_sql(folder, "UPDATE heartbeat SET record = '[1'"), "is damaged"),
+    "cut in its header": (lambda folder: os.truncate(folder / FILE_NAME, 50), "is damaged"),
+    "one byte": (lambda folder: os.truncate(folder / FILE_NAME, 1), "is damaged"),
+    "schema": (garble_schema, "is damaged"),
     "foreign": (lambda folder: run_sql(folder, "PRAGMA application_id = 5"), "not latmond's"),
     "newer": (lambda folder: run_sql(folder, f"PRAGMA user_version = {FORMAT + 1}"), "a newer latmond"),
 }
@@ -63,6 +79,23 @@ def test_a_bad_file_is_reported_and_kept_and_moving_it_away_mends_it(tmp_path, k
     assert run.step(SLOW, 25).history.store_up
     assert [incident.kind for incident in control.incidents(tmp_path)] == [Kind.SATURATION]
     assert len(control.baselines(tmp_path)) == 2
+
+
+def test_an_empty_file_is_reported_and_used(tmp_path):
+    (tmp_path / FILE_NAME).touch()
+    warnings = []
+    assert control.incidents(tmp_path, warnings.append) == []
+    assert "is empty" in warnings[0]
+    assert contents(tmp_path) == {FILE_NAME: b""}
+    with capture_logs() as lines:
+        assert Recording(tmp_path).step(CALM, 30).history.store_up
+    assert [line["event"] for line in lines] == ["state file is empty; starting afresh"]
+    assert len(control.baselines(tmp_path)) == 2
+
+
+def test_a_directory_s_name_may_look_like_part_of_a_url(tmp_path):
+    Recording(folder := tmp_path / "a b?mode=ro#%41").step(CALM, 30)
+    assert len(control.baselines(folder)) == 2
 
 
 def test_a_deleted_file_is_made_again(tmp_path):
@@ -104,8 +137,11 @@ def test_a_directory_that_cannot_be_made_costs_only_the_store(tmp_path):
 
 def test_a_second_daemon_is_refused_until_the_first_is_gone(tmp_path):
     first = Recording(tmp_path)
+    first.step(CALM, 30)
+    before = contents(tmp_path)
     with pytest.raises(InUseError, match="another latmond"):
         Recording(tmp_path)
+    assert contents(tmp_path) == before
     assert Recording(tmp_path, first.kill()).step().history.store_up
 
 
@@ -150,7 +186,7 @@ def test_sigkill_among_writes_loses_nothing_recorded(tmp_path):
 
 @pytest.mark.parametrize("version", range(1, FORMAT + 1))
 def test_every_format_ever_written_still_opens_whole(tmp_path, version):
-    run_sql(tmp_path, Path(__file__).with_name(f"format-{version}.sql").read_text())
+    restore_dump(tmp_path, f"format-{version}.sql")
     [incident] = control.incidents(tmp_path)
     assert (incident.kind, incident.peak) == (Kind.SATURATION, pytest.approx(3))
     run = Recording(tmp_path)
@@ -159,6 +195,76 @@ def test_every_format_ever_written_still_opens_whole(tmp_path, version):
     assert snapshot.canaries[0].verdict.baseline_seconds == pytest.approx(0.02, rel=1e-3)
     assert snapshot.canaries[0].baseline.reference.software == "numpy 2.0"
     assert snapshot.leaks[0].verdict.growth_bytes_per_second == 0
+    assert len(control.baselines(tmp_path)) == 4
+
+
+def test_what_the_first_release_wrote_without_a_boot_id_opens_whole(tmp_path):
+    restore_dump(tmp_path, "format-1-no-boot-id.sql")
+    with capture_logs() as lines:
+        run = Recording(tmp_path, boot=None)
+    run.time.now += 10_000
+    use = MemoryUse("app", 1e9, owners=frozenset({(7, 1.5)}), parts={(7, 1.5): 1e9})
+    snapshot = run.step(probe(0.01, runtime="numpy 2.0 µ"), processes=sample(uses=[use]))
+    assert (lines, snapshot.history.store_up) == ([], True)
+    assert [incident.memory.largest_processes for incident in snapshot.history.incidents] == [{"Größe": 1e9}]
+    assert snapshot.canaries[0].verdict.baseline_seconds == pytest.approx(0.01, rel=1e-3)
+    assert snapshot.leaks[0].verdict.growth_bytes_per_second == 0
+    run.stop()
+    assert len(control.baselines(tmp_path)) == 2
+
+
+def rename_subjects(db):
+    db.execute("UPDATE incidents SET record = replace(record, '\"cpu\"', '\"cpu0\"')")
+
+
+@pytest.fixture
+def upgrade(tmp_path, monkeypatch):
+    """Makes the stored format an old one, by adding a step."""
+    restore_dump(tmp_path, "format-1.sql")
+
+    def add(*step):
+        monkeypatch.setattr(database, "_STEPS", (*database._STEPS, step))
+        monkeypatch.setattr(database, "FORMAT", FORMAT + 1)
+        return contents(tmp_path)
+
+    return add
+
+
+def test_reading_an_old_format_changes_nothing(tmp_path, upgrade):
+    before = upgrade("CREATE TABLE more (a)", rename_subjects)
+    assert [incident.subject for incident in control.incidents(tmp_path)] == ["cpu0"]
+    assert (len(control.baselines(tmp_path)), control.pauses(tmp_path)) == (4, [])
+    assert contents(tmp_path) == before
+
+
+def test_a_migration_first_makes_a_copy_that_the_old_release_can_open(tmp_path, upgrade, monkeypatch):
+    upgrade("CREATE TABLE more (a)", rename_subjects)
+    (tmp_path / FILE_NAME).chmod(0o600)
+    run = Recording(tmp_path)
+    assert [incident.subject for incident in run.step().history.incidents] == ["cpu0"]
+    run.stop()
+    [copy] = tmp_path.glob("*.bak")
+    assert copy.stat().st_mode & 0o777 == 0o600
+    monkeypatch.undo()
+    copy.replace(tmp_path / FILE_NAME)
+    assert [incident.subject for incident in control.incidents(tmp_path)] == ["cpu"]
+
+
+def test_a_migration_that_keeps_failing_changes_nothing_and_makes_one_copy(tmp_path, upgrade):
+    before = upgrade(rename_subjects, "DROP TABLE missing")
+    assert "no such table" in Recording(tmp_path).step(times=20).history.store_error
+    assert (contents(tmp_path)[FILE_NAME], len(contents(tmp_path))) == (before[FILE_NAME], 2)
+
+
+def test_a_command_does_not_migrate_under_an_older_daemon(tmp_path, upgrade):
+    older = Recording(tmp_path)
+    before = upgrade(rename_subjects)
+    with pytest.raises(StoreError, match="an older latmond is running"):
+        control.set_pause(tmp_path, 60, "of a test")
+    assert contents(tmp_path) == before
+    older.kill()
+    control.set_pause(tmp_path, 60, "of a test")
+    assert len(control.pauses(tmp_path)) == 1
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root")

@@ -1,0 +1,20 @@
+-- Synthetic: format 1, as the first release writes it on a host with no boot id. Never edit it.
+PRAGMA application_id = 1279349837;
+PRAGMA user_version = 1;
+BEGIN TRANSACTION;
+CREATE TABLE baselines (conditions TEXT PRIMARY KEY, updated REAL, record TEXT NOT NULL);
+INSERT INTO "baselines" VALUES('{"canary":"prefill","device":"cpu","recipe":"e3380298f304","power":"mains","software":"numpy 2.0 µ"}',1700001210.0,'{"conditions":{"canary":"prefill","device":"cpu","recipe":"e3380298f304","power":"mains","software":"numpy 2.0 µ"},"updated":1700001210.0,"seconds":0.009999701864325247,"provisional":true,"tolerated_ratio":2.0,"regressed":false,"state":{"version":1,"learned":[-46052,-46052,-46052,-46052,-46052,-46052,-46052,-46052,-46052,-46052,-46052,-46052,-46052,-46052,-46052,-46052,-46052,-46052,-46052,-46052,-46052,-46052,-46052,-46052,-46052,-46052,-46052,-46052],"ceiling":null,"under_load":false}}');
+INSERT INTO "baselines" VALUES('{"canary":"decode","device":"cpu","recipe":"0e5f9233d92b","power":"mains","software":"numpy 2.0 µ"}',1700001210.0,'{"conditions":{"canary":"decode","device":"cpu","recipe":"0e5f9233d92b","power":"mains","software":"numpy 2.0 µ"},"updated":1700001210.0,"seconds":0.009999701864325247,"provisional":true,"tolerated_ratio":2.0,"regressed":false,"state":{"version":1,"learned":[-46052,-46052,-46052,-46052,-46052,-46052,-46052,-46052,-46052,-46052,-46052,-46052,-46052,-46052,-46052,-46052,-46052,-46052,-46052,-46052,-46052,-46052,-46052,-46052,-46052,-46052,-46052,-46052],"ceiling":null,"under_load":false}}');
+CREATE TABLE heartbeat (record TEXT NOT NULL);
+INSERT INTO "heartbeat" VALUES('{"timestamp":1700001210.0,"stopped":true,"memory":{"largest_processes":{}},"counters":{}}');
+CREATE TABLE incidents (kind TEXT, subject TEXT, started REAL, record TEXT NOT NULL, PRIMARY KEY (kind, started, subject));
+INSERT INTO "incidents" VALUES('saturation','cpu',1700001185.0,'{"kind":"saturation","subject":"cpu","started":1700001185.0,"ended":1700001210.0,"peak":2.9999999999999982,"cause":"unknown","evidence":"3.0x slower than its baseline over 5 probes; no sensor explains it","memory":{"largest_processes":{"Größe":1000000000.0}}}');
+CREATE TABLE leaks (boot TEXT, record BLOB NOT NULL);
+INSERT INTO "leaks" VALUES(NULL,X'7801ED545D4BC33014FD2FF7398CA45BD7AD7FA59411671CD3D294A4750FA5FFDD7B4F2C1B6A11111F140B2927B91FE72639B92345D7461FA8A42EF8A38BD145521487BB4777EC79D5761DCFFDA575215259558532ABBCAE153536F607CB2E26337AA539A6B7BDA372A467763DFB962D8AEC89F3959529C4C56C73FC8173E01C7803BC015E03AF8133E00CD80083CA68602DEB7B817B413B413B4185203082702B6BA0031BC8C0052A308128F1A4D412C1832379AB4374F7B2093D7F6CF99FFCD233E0FBEC9C7D822AE7FB14817CF74239EF43E33D5EC938EB3E4B4A4DEA4FCA866AA14B519E3C247FF989627CE7F80956F5A4DE56833AA482AF92B3FF62D6E57CD7A8DB237E57D7B598CF033EF2BD4DF837EDB22B562E95EDD0348A4E81BBF23C09E7C8BD570C13EBDB861ECDFAB55B2F6BBBAEA71794366CC3');
+CREATE TABLE pauses (holder TEXT PRIMARY KEY, until REAL, record TEXT NOT NULL);
+INSERT INTO "pauses" VALUES('owner',1700000100.0,'{"holder":"owner","until":1700000100.0,"reason":"of a test"}');
+CREATE TABLE requests (id INTEGER PRIMARY KEY AUTOINCREMENT, record TEXT NOT NULL);
+INSERT INTO "requests" VALUES(1798563763875100880,'{"action":"reset","canary":"other"}');
+DELETE FROM "sqlite_sequence";
+INSERT INTO "sqlite_sequence" VALUES('requests',1798563763875100880);
+COMMIT;
