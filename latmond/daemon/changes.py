@@ -7,7 +7,8 @@ from typing import NamedTuple
 from latmond.core.llm import LlmState
 from latmond.core.records import Kind
 from latmond.core.snapshot import Snapshot
-from latmond.core.verdicts import State
+from latmond.core.verdicts import Diagnosis, State
+from latmond.daemon.journal import pressure_alone
 
 _EVENTS = {
     Kind.REGRESSION: "slower since an upgrade",
@@ -23,6 +24,19 @@ class Change(NamedTuple):
     fields: dict[str, object]
 
 
+def _cause(diagnosis: Diagnosis) -> dict[str, object]:
+    fields: dict[str, object] = {"cause": diagnosis.cause, "evidence": "; ".join(diagnosis.evidence)}
+    return fields | {"culprit": diagnosis.culprit} if diagnosis.culprit else fields
+
+
+def _host(before: Snapshot, after: Snapshot) -> Iterator[Change]:
+    was, now = pressure_alone(before), pressure_alone(after)
+    if now and not was:
+        yield Change(logging.WARNING, "host saturated", _cause(now))
+    elif was and after.summary.state is not State.SATURATED:
+        yield Change(logging.INFO, "host no longer saturated", {})
+
+
 def _canaries(before: Snapshot, after: Snapshot) -> Iterator[Change]:
     was = {view.canary: view.state for view in before.canaries}
     for view in after.canaries:
@@ -30,9 +44,8 @@ def _canaries(before: Snapshot, after: Snapshot) -> Iterator[Change]:
             fields: dict[str, object] = {"canary": view.canary.name, "device": view.canary.device}
             if view.evidence:
                 fields["why"] = "; ".join(view.evidence)
-            if diagnosis := view.diagnosis:
-                fields |= {"cause": diagnosis.cause, "evidence": "; ".join(diagnosis.evidence)}
-                fields |= {"culprit": diagnosis.culprit} if diagnosis.culprit else {}
+            if view.diagnosis:
+                fields |= _cause(view.diagnosis)
             bad = view.state in (State.SATURATED, State.FAILING, State.PAUSED)
             yield Change(logging.WARNING if bad else logging.INFO, f"canary {view.state}", fields)
     for canary in after.left_out.keys() - before.left_out.keys():
@@ -49,14 +62,21 @@ def _sensors(before: Snapshot, after: Snapshot) -> Iterator[Change]:
             yield Change(logging.INFO, "sensor up", {"sensor": view.name})
 
 
+def _leaking(snapshot: Snapshot) -> set[str]:
+    """An open incident bridges the samples that miss its subject."""
+    incidents = snapshot.history.incidents
+    bridged = {each.subject for each in incidents if each.kind is Kind.LEAK and each.ended is None}
+    return bridged | {view.subject for view in snapshot.leaks if view.verdict.leaking}
+
+
 def _leaks(before: Snapshot, after: Snapshot) -> Iterator[Change]:
-    was, now = ({v.subject: v.verdict for v in each.leaks if v.verdict.leaking} for each in (before, after))
-    for subject in sorted(now.keys() - was.keys()):
+    was, now = _leaking(before), {view.subject: view.verdict for view in after.leaks if view.verdict.leaking}
+    for subject in sorted(now.keys() - was):
         fields: dict[str, object] = {"subject": subject, "why": now[subject].evidence}
         if (seconds := now[subject].exhaustion_seconds) is not None:
             fields["exhaustion_seconds"] = round(seconds)
         yield Change(logging.WARNING, "leak detected", fields)
-    for subject in sorted(was.keys() - now.keys()):
+    for subject in sorted(was - _leaking(after)):
         yield Change(logging.INFO, "leak no longer seen", {"subject": subject})
 
 
@@ -86,6 +106,6 @@ def _history(before: Snapshot, after: Snapshot) -> Iterator[Change]:
 def changes(before: Snapshot, after: Snapshot) -> list[Change]:
     return [
         change
-        for find in (_canaries, _sensors, _leaks, _passive_servers, _history)
+        for find in (_canaries, _host, _sensors, _leaks, _passive_servers, _history)
         for change in find(before, after)
     ]

@@ -59,6 +59,18 @@ def test_only_a_restart_of_the_dominant_process_starts_afresh(stored, after, lea
     assert feed(watch, [after], 300)[0].leaking is leaking
 
 
+def test_missing_subjects_are_bounded_and_a_leaking_one_is_kept_longest():
+    watch = LeakWatch()
+    feed(watch, ({1: 1000 + i} for i in range(300)))
+    for index in range(300, 400):
+        watch.observe([MemoryUse(f"job {index}", MIB)], 5 * index, {})
+    kept = [record.subject for record in watch.records("processes")]
+    assert (len(kept), "app" in kept) == (33, True)
+    watch.observe([], 2 * 86_400, {})
+    watch.observe([], 2 * 86_400 + 5, {})
+    assert watch.records("processes") == []
+
+
 def test_a_record_without_parts_is_carried_on():
     watch = LeakWatch()
     before = feed(watch, ({1: 1000 + i} for i in range(300)))[-1]

@@ -1,5 +1,8 @@
 """Baselines, leak histories and incidents across restarts."""
 
+import random
+from itertools import pairwise
+
 import pytest
 
 from latmond.core.readings import HOST, MemoryUse
@@ -188,11 +191,7 @@ def test_a_leak_is_followed_through_a_restart_unless_its_process_is_new(tmp_path
     ids=["host", "cgroup", "GTT", "a large carve-out"],
 )
 def test_exhaustion_is_against_the_limit_that_will_be_hit(tmp_path, use, room):
-    gpus = sample(
-        *((Q.DEVICE_MEMORY_HEADROOM, 3 * GIB, gpu) for gpu in ("gpu0", "gpu1")),
-        (Q.DEVICE_MEMORY_LIMIT, 96 * GIB, "gpu1", "vram"),
-        (Q.DEVICE_MEMORY_USED, 36 * GIB, "gpu1", "vram"),
-    )
+    gpus = sample((Q.DEVICE_MEMORY_HEADROOM, 3 * GIB, "gpu0"), (Q.DEVICE_MEMORY_HEADROOM, 60 * GIB, "gpu1"))
     run = Recording(tmp_path)
     for count in range(200):
         run.step(memory=host(), pressure=gpus, processes=sample(uses=[MemoryUse(HOST, count * MIB, **use)]))
@@ -266,6 +265,85 @@ def test_a_leak_is_one_incident_through_a_lapse_of_its_sensor(tmp_path, pid, inc
     found = control.incidents(tmp_path)
     assert (len(found), found[0].ended) == (incidents, None)
     assert run.snapshot.history.counts[Kind.LEAK] == incidents
+
+
+def app(count):
+    return sample(uses=[MemoryUse("app", GIB + count * MIB, None, frozenset({(7, 1.5)}))])
+
+
+def events(snapshots):
+    return [change.event for pair in pairwise(snapshots) for change in changes(*pair)]
+
+
+@pytest.mark.parametrize(
+    ("missed", "told"), [(1, []), (12, []), (50, ["leak no longer seen", "leak detected"])]
+)
+def test_a_leak_outlasts_samples_that_miss_its_subject(tmp_path, missed, told):
+    run, gap = Recording(tmp_path), range(250, 250 + missed)
+    seen = [run.step(processes=sample() if count in gap else app(count)) for count in range(gap.stop + 1)]
+    assert (seen[gap.start].leaks, seen[-1].leaks[0].verdict.leaking) == ((), True)
+    assert events(seen) == ["leak detected", *told]
+    assert [incident.ended for incident in control.incidents(tmp_path)] == [None]
+
+
+def test_a_leak_whose_process_is_gone_ended_when_it_went(tmp_path):
+    run = Recording(tmp_path)
+    seen = [run.step(processes=app(count) if count < 250 else sample()) for count in range(270)]
+    assert events(seen) == ["leak detected", "leak no longer seen"]
+    assert [incident.ended for incident in control.incidents(tmp_path)] == [seen[250].timestamp]
+
+
+def test_the_history_of_a_missing_subject_outlasts_restarts(tmp_path):
+    run = Recording(tmp_path)
+    for count in range(250):
+        run.step(processes=app(count))
+    for _ in range(2):
+        run.step(processes=sample())
+        run = Recording(tmp_path, run.stop())
+    assert run.step(processes=app(277)).leaks[0].verdict.leaking
+
+
+@pytest.mark.parametrize(("owners", "kept"), [({(7, 1.5)}, True), ((), False)])
+def test_without_a_boot_id_only_a_living_process_carries_its_leak_on(tmp_path, owners, kept):
+    run = Recording(tmp_path, boot=None)
+    for count in range(251):
+        run = Recording(tmp_path, run.stop(), None) if count == 250 else run
+        run.step(CALM, processes=sample(uses=[MemoryUse("app", GIB + count * MIB, None, frozenset(owners))]))
+    assert (run.snapshot.history.store_up, run.snapshot.summary.state) == (True, State.HEALTHY)
+    assert run.snapshot.leaks[0].verdict.leaking is kept
+
+
+def test_pressure_is_logged_while_the_canaries_are_paused(tmp_path, learned):
+    seen = [learned.step(memory=host(50 * MIB))]
+    assert seen[0].summary.state is State.PAUSED
+    for share in [0.9] * 30 + [0] * 60:
+        seen.append(learned.step(memory=host(50 * MIB), pressure=sample((Q.PRESSURE_RATIO, share, "memory"))))
+    assert events(seen) == ["host saturated", "host no longer saturated"]
+    [incident] = control.incidents(tmp_path)
+    assert incident.cause == "memory_pressure"
+    assert next(c for pair in pairwise(seen) for c in changes(*pair)).fields["cause"] == incident.cause
+
+
+def statements_written(folder, available):
+    run, statements = Recording(folder), []
+    run.keeper._tables.db.set_trace_callback(statements.append)
+    for each in available:
+        run.step(CALM, memory=host(each))
+    return len([statement for statement in statements if statement.startswith("REPLACE")])
+
+
+def test_memory_that_stays_low_costs_hardly_more_writes(tmp_path):
+    rng = random.Random(0)
+    usual = statements_written(tmp_path / "usual", [20 * GIB] * 360)
+    assert statements_written(tmp_path / "low", [rng.uniform(1.5, 3) * GIB for _ in range(360)]) < 1.1 * usual
+
+
+def test_the_readings_before_a_freeze_are_stored_even_if_memory_was_low_for_long(tmp_path, learned):
+    learned.step(times=30, memory=host(2 * GIB))
+    for available in (GIB, 500 * MIB, 100 * MIB):
+        learned.step(memory=host(available))
+    Recording(tmp_path, learned.kill(), "second").step()
+    assert control.incidents(tmp_path)[0].memory.available_bytes == 100 * MIB
 
 
 @pytest.mark.parametrize("count", range(100, 104))
