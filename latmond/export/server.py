@@ -97,7 +97,7 @@ class Listener:
             return
         try:
             config = load_web_config(self._config.path)
-            if config.drops_a_guard_of(self._config):  # It may be half saved.
+            if self._config.guards - config.guards:  # It may be half saved.
                 raise InputError("dropping TLS, client certificates or every password takes a reload")
             self.secure(config)
         except InputError as error:
@@ -113,7 +113,10 @@ class Listener:
             refusal = await self._auth.refusal(request.headers.get("Authorization", ""), users)
             if refusal is not None:
                 return refusal
-        return await self._handler(request)
+        response = await self._handler(request)
+        # Added, not replaced: a browser obeys both policies, so the page keeps its own.
+        response.headers.extend(self._config.headers)
+        return response
 
     def _drop_all(self) -> None:
         self._handshakes.drop_all()
@@ -127,7 +130,11 @@ class Listener:
             raise ListenError(f"cannot listen on {address}: unknown host") from error
         except OSError as error:
             why = os.strerror(error.errno or errno.EADDRNOTAVAIL).lower()
-            hint = "; is latmond already running?" if error.errno == errno.EADDRINUSE else ""
+            hint = (
+                "; stop the latmond or other program that has it, or choose another port"
+                if error.errno == errno.EADDRINUSE
+                else ""
+            )
             raise ListenError(f"cannot listen on {address}: {why}{hint}") from error
 
     async def listen(self, address: str) -> None:

@@ -4,7 +4,8 @@ import json
 import socket
 import ssl
 import subprocess
-from contextlib import suppress
+from contextlib import closing, suppress
+from http.client import HTTPSConnection
 
 import bcrypt
 import psutil
@@ -126,13 +127,14 @@ def test_handshakes_that_never_begin_are_bounded_and_block_nobody(serve):
         (TLS + "  cipher_suites: [a]\n", "does not implement `cipher_suites`"),
         (TLS + "  client_auth_type: RequireAnyClientCert\n", "latmond implements NoClientCert"),
         (TLS + "  client_ca_file: ca.pem\n", "go together"),
-        (TLS + "  min_version: TLS10\n", "TLS12, TLS13"),
+        (TLS + "  max_version: TLS10\n", "TLS12, TLS13"),
         (TLS + TLS, "repeated"),
         (TLS.replace("key_file: server", "key_file: client"), "no matching pair"),
         (TLS.replace("key_file: server", "key_file: gone"), "gone.pem: No such file"),
         (TLS + CLIENTS.replace("ca.pem", "password"), "no certificate"),
         ("basic_auth_users:\n  me: hunter2\n", "no bcrypt hash"),
         ("basic_auth_users:\n  me: hunter2: [\n", "not valid YAML, at line 2"),
+        ("http_server_config: {headers: {Server: me}}", "does not implement `Server`"),
         ("- a\n", "expected keys"),
     ],
 )
@@ -147,6 +149,31 @@ def test_what_is_not_implemented_or_wrong_is_refused(folder, text, words):
 def test_a_file_saved_on_windows_reads_the_same(folder, encoding):
     (folder / "web.yml").write_bytes((TLS + USERS).replace("\n", "\r\n").encode(encoding))
     assert load_web_config(folder / "web.yml").users == {"no": HASH.encode()}
+
+
+def test_pasted_spaces_are_layout_except_inside_a_name(folder):
+    users = f"basic_auth_users: \n  a_b: {HASH} # it's me\n  'c: _d': {HASH}\n".replace(" ", "\xa0")
+    (folder / "web.yml").write_text(users.replace("a_b", "a\xa0b"))
+    assert list(load_web_config(folder / "web.yml").users) == ["a\xa0b", "c:\xa0_d"]
+
+
+def test_a_file_shared_with_other_exporters_is_served(serve):
+    extras = "  client_ca_file: null\n  prefer_server_cipher_suites: true\n  min_version: TLS10\n"
+    url = serve(TLS + extras + "http_server_config: {http2: false, headers: {X-Frame-Options: deny}}").url
+    context = ssl.create_default_context(cafile="ca.pem")
+    with closing(HTTPSConnection(url.partition("//")[2], context=context, timeout=20)) as connection:
+        connection.request("GET", "/metrics")
+        assert connection.getresponse().headers["X-Frame-Options"] == "deny"
+
+
+def test_the_clients_authority_may_be_an_intermediate_one(serve, folder):
+    root = trustme.CA()
+    ours, sibling = root.create_child_ca(), root.create_child_ca()
+    ours.cert_pem.write_to_path(folder / "clients.pem")
+    url = serve(TLS + CLIENTS.replace("ca.pem", "clients.pem")).url
+    for authority, admitted in ((ours, True), (sibling, False)):
+        authority.issue_cert("client").private_key_and_cert_chain_pem.write_to_path(folder / "client.pem")
+        assert (ask(url, "--ca-file", "ca.pem", "--cert-file", "client.pem") == "ok") is admitted
 
 
 def test_a_certificate_that_is_copied_after_the_file_names_it_is_taken_up(serve, folder):
