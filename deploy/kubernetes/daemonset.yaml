@@ -11,7 +11,7 @@ spec:
     spec:
       hostPID: true # To name the culprit.
       automountServiceAccountToken: false
-      enableServiceLinks: false # A Service named latmond would set LATMOND_* variables.
+      enableServiceLinks: false
       nodeSelector: {kubernetes.io/os: linux}
       tolerations: [{operator: Exists, effect: NoSchedule}]
       containers:

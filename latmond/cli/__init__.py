@@ -1,5 +1,6 @@
 """The command line. Each command parses, calls and prints, and imports what is heavy only when it runs."""
 
+import io
 import sys
 from typing import Annotated
 
@@ -63,6 +64,8 @@ def _root(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name may have letters that its encoding lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         sys.exit(app(prog_name="latmond", standalone_mode=False))
     except InputError as error:

@@ -10,6 +10,7 @@ from collections.abc import Callable
 
 from latmond.daemon.app import Daemon, log
 from latmond.daemon.clock import Clock
+from latmond.daemon.logs import configure_logging
 from latmond.settings.load import Loaded
 
 EXIT_SECONDS = 3.0
@@ -50,4 +51,8 @@ async def _serve(load: Callable[[], Loaded]) -> None:
 def run(load: Callable[[], Loaded]) -> None:
     """Run until SIGTERM or SIGINT. `load` is called at the start and on each SIGHUP."""
     _allow_enough_files()
+    if (loaded := load()).warnings:
+        configure_logging(loaded.settings.log)
+        for warning in loaded.warnings:
+            log.warning(warning)
     asyncio.run(_serve(load))

@@ -1,6 +1,5 @@
 """One `[[canaries]]` table."""
 
-import os
 import re
 from typing import Annotated, Self
 
@@ -10,7 +9,7 @@ from latmond.canaries import providers
 from latmond.canaries.backends import BACKENDS, FILE_BACKENDS
 from latmond.canaries.compute_units import UNITS, units_for
 from latmond.core.probes import BUILT_IN_MODELS
-from latmond.settings.kinds import AnyCase, Duration, Kind, Label, Program, Section, read_path
+from latmond.settings.kinds import AnyCase, AnyPath, Duration, Kind, Label, Section, read_path
 
 _ONLY_FOR = {
     "provider": ("onnx",),
@@ -42,11 +41,7 @@ def _device(name: str) -> str:
 def _model(value: object, info: ValidationInfo) -> str:
     if isinstance(value, str) and (word := value.strip().lower()) in BUILT_IN_MODELS:
         return word
-    if not os.path.exists(path := read_path(value, info)):
-        raise ValueError(
-            f"expected {', '.join(BUILT_IN_MODELS)} or a model's file, and {path} does not exist"
-        )
-    return str(path)
+    return str(read_path(value, info))
 
 
 def _option(value: object) -> object:
@@ -70,7 +65,7 @@ class ExtraCanary(Section):
     """Its `canary` label. Left out, it is the model's name, after `<backend>-` if that is taken."""
     interval: Duration | None = None
     """Left out, it is `canary.interval`, or 60 s on an NPU."""
-    python: Program | None = None
+    python: AnyPath | None = None
     """Another Python, 3.11 or later, for its worker. That needs numpy and the runtime, but not latmond."""
     verify: Switch = True
     """Whether your own model must keep giving its first output, to 1%. Turn it off for one that samples."""

@@ -1,7 +1,6 @@
 """The kinds of value that a setting takes, each read as people type it and shown the same way."""
 
 import json
-import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -126,9 +125,6 @@ Count = Annotated[int, *whole(0, 100)]
 AnyPath = Annotated[Path, BeforeValidator(read_path), Kind("path")]
 Folder = Annotated[AnyPath, _checked(Path.is_dir, "no such directory")]
 NewFolder = Annotated[AnyPath, _checked(lambda path: path.is_dir() or not path.exists(), "not a directory")]
-Program = Annotated[
-    AnyPath, _checked(lambda path: path.is_file() and os.access(path, os.X_OK), "no such program")
-]
 Address = Annotated[str, BeforeValidator(_address), Kind("address")]
 Names = Annotated[tuple[str, ...], BeforeValidator(_names), Kind("names", ",".join)]
 Label = Annotated[str, AfterValidator(_label), Kind("name")]

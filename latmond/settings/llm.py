@@ -2,6 +2,7 @@
 
 import os
 import re
+from dataclasses import replace
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
@@ -82,5 +83,8 @@ class Llm(Section):
         shared = self.model_dump(
             include={"interval", "timeout", "tokens", "device", "idle_timeout", "num_ctx"}
         )
-        model, key = (self.model or "").strip() or None, self._api_key(None if listed else API_KEY_VARIABLE)
-        return LlmTarget(name, self.url, model, LlmMode(self.mode), api_key=key, **shared)
+        target = LlmTarget(name, self.url, (self.model or "").strip() or None, LlmMode(self.mode), **shared)
+        try:
+            return replace(target, api_key=self._api_key(None if listed else API_KEY_VARIABLE))
+        except InputError as error:  # It costs only this server.
+            return replace(target, key_error=str(error))

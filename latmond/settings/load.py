@@ -3,7 +3,7 @@
 import difflib
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,8 @@ CONFIG_VARIABLE = "LATMOND_CONFIG"
 _NOT_SETTINGS = re.compile(
     r"LATMOND_(CONFIG=|URL=|LLM_API_KEY\w*=|(\w*_)?(SERVICE_(HOST|PORT)|PORT_\d+_|PORT=\w+://))"
 )
+_VARIABLES = {entry.variable.removeprefix(ENV_PREFIX): key for key, entry in ENTRIES.items()}
+_MISSPELT = 0.85  # How like a setting's name a variable must be to count as a slip of the finger.
 _SECTIONS = {key.partition(".")[0] for key in ENTRIES if "." in key}
 
 
@@ -30,6 +32,7 @@ class Loaded:
     settings: Settings
     origins: Mapping[str, str]
     file: Path | None
+    warnings: tuple[str, ...] = ()
 
     def origin(self, key: str) -> str:
         return self.origins.get(key, "default")
@@ -77,15 +80,31 @@ def _from_file(table: dict[str, Any], origin: str) -> Iterable[tuple[str, Any, s
             yield key, value, origin
 
 
-def _from_environment(environ: Mapping[str, str]) -> Iterable[tuple[str, Any, str]]:
-    keys = {entry.variable: key for key, entry in ENTRIES.items()}
+def _variables(environ: Mapping[str, str]) -> Iterable[tuple[str, str]]:
+    """Each variable that may be a setting, and its name without the prefix."""
     for variable, value in environ.items():
-        if not variable.startswith(ENV_PREFIX) or not value:
+        if variable.startswith(ENV_PREFIX) and value:
+            name = variable.removeprefix(ENV_PREFIX).replace("__", "_")
+            if name in _VARIABLES or not _NOT_SETTINGS.match(f"{variable}={value}"):
+                yield variable, name
+
+
+def _from_environment(environ: Mapping[str, str]) -> Iterable[tuple[str, Any, str]]:
+    for variable, name in _variables(environ):
+        if name in _VARIABLES:
+            yield _VARIABLES[name], environ[variable], variable
+
+
+def _ignored_variables(environ: Mapping[str, str]) -> Iterable[str]:
+    """Scripts use the prefix for ends of their own, so only a misspelt setting is refused."""
+    for variable, name in _variables(environ):
+        if name in _VARIABLES:
             continue
-        if key := keys.get(variable.replace("__", "_")):
-            yield key, value, variable
-        elif not _NOT_SETTINGS.match(f"{variable}={value}"):
-            raise InputError(f"{variable} (from the environment): {_unknown(variable, keys)}")
+        if near := difflib.get_close_matches(name, _VARIABLES, 1, _MISSPELT):
+            raise InputError(
+                f"{variable} (from the environment): unknown setting; did you mean {ENV_PREFIX}{near[0]}?"
+            )
+        yield f"The variable {clean(variable)} is ignored, because latmond has no such setting."
 
 
 def _merge(layers: list[dict[str, Any]]) -> Settings:
@@ -138,19 +157,32 @@ def load(
     config: Path | None = None,
     flags: Mapping[str, str] | None = None,
     environ: Mapping[str, str] = os.environ,
+    only: Collection[str] = (),
 ) -> Loaded:
-    """`flags` maps keys such as `canary.duty` to what was typed."""
+    """`flags` maps keys such as `canary.duty` to what was typed.
+
+    `only` names the sections or top-level keys that a command needs. The rest are not read, and so a
+    mistake in them does not keep the owner from asking a daemon that is running.
+    """
     named = config or environ.get(CONFIG_VARIABLE)
     file = Path(os.path.expanduser(named)) if named else default_file()
+    if only and file and not named and not os.access(file, os.R_OK):  # The service's may be root's alone.
+        file = None
+
+    def wanted(key: str) -> bool:
+        return not only or key.partition(".")[0].replace("-", "_") in only
+
     layers = [
         _layer(((key, value, ENTRIES[key].flag) for key, value in (flags or {}).items()), Path()),
-        _layer(_from_environment(environ), Path()),
+        _layer((item for item in _from_environment(environ) if wanted(item[0])), Path()),
     ]
     if file:
         table = read_toml(file, "--config" if config else CONFIG_VARIABLE if named else "the default place")
+        table = {key: value for key, value in table.items() if wanted(key)}
         layers.append(_layer(_from_file(table, str(file)), file.parent))
+    warnings = () if only else tuple(_ignored_variables(environ))
     origins = {key: origin for _, each in reversed(layers) for key, origin in each.items()}
     try:
-        return Loaded(_merge([values for values, _ in layers]), origins, file)
+        return Loaded(_merge([values for values, _ in layers]), origins, file, warnings)
     except ValidationError as error:  # A file that a setting names has only just gone.
         raise _complaint(error, origins) from error

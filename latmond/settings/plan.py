@@ -1,5 +1,7 @@
 """What the settings ask of the layers below: which canaries run, and how sensors read."""
 
+import os
+import shutil
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -108,14 +110,32 @@ def plan_canaries(loaded: Loaded) -> dict[Canary, float]:
             canary = replace(canary, optional=optional, cache_dir=str(settings.state_dir / "models"))
             usual = NPU_INTERVAL if canary.device.startswith("npu") else settings.canary.interval
             plan[canary] = extra.interval or usual
-    of_llms = {canary.name for target in plan_llms(loaded) for canary in target.canaries}
-    if taken := of_llms & {canary.name for canary in plan}:
+    of_llms = [canary for target in plan_llms(loaded) for canary in target.canaries]
+    if taken := {canary.name for canary in of_llms} & {canary.name for canary in plan}:
         raise loaded.error("canaries", f"{min(taken)} is the name of an LLM server's canary")
-    known = of_llms | {key for c in plan for key in (c.name, f"{c.device}/{c.name}")}
+    known = {key for c in (*plan, *of_llms) for key in (c.name, f"{c.device}/{c.name}")}
     if unknown := sorted(settings.detect.objectives.keys() - known):
-        names = ", ".join(sorted(key for key in known if "/" in key or key in of_llms)) or "none"
+        names = ", ".join(sorted(key for key in known if "/" in key)) or "none"
         raise loaded.error("detect.objectives", f"no canary is called {unknown[0]}; there are {names}")
     return plan
+
+
+def missing_files(loaded: Loaded) -> Iterator[str]:
+    for canary in plan_canaries(loaded):
+        fails = f"The canary {canary.name} on {canary.device} will fail until"
+        if canary.model not in BUILT_IN_MODELS and not os.access(canary.model, os.R_OK):
+            yield f"{fails} its model, {canary.model}, exists and can be read."
+        if canary.python and not shutil.which(canary.python):
+            yield f"{fails} its python, {canary.python}, exists and can be run."
+
+
+def setting_warnings(loaded: Loaded) -> Iterator[str]:
+    """What is wrong, and yet stops no more than one canary or server."""
+    yield from loaded.warnings
+    yield from missing_files(loaded)
+    for target in plan_llms(loaded):
+        if target.key_error:
+            yield f"The server {target.name} cannot be watched without its key: {target.key_error}."
 
 
 def sensor_options(settings: Settings) -> SensorOptions:

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from latmond.core.errors import InputError
 from latmond.settings.catalog import ENTRIES
 from latmond.settings.load import load
-from latmond.settings.plan import plan_canaries
+from latmond.settings.plan import plan_canaries, plan_llms, setting_warnings
 
 CLEAN = '# café\n[canary]\ninterval = "200ms"\ngpu = "off"\n\n[processes]\nnames = ["ollama", "llama-*"]\n'
 
@@ -70,6 +70,7 @@ def test_variables_that_are_not_ours_are_left_alone():
         codecs.BOM_UTF8 + CLEAN.replace("\n", "\r\n").encode(),
         CLEAN.replace("\n", "\r").encode(),
         CLEAN.replace(" ", "\u00a0"),
+        CLEAN.encode("cp1252"),
         CLEAN.replace("\n", "\r\n").encode("utf-16"),
         b'canary.interval = 0.2\ncanary.gpu = "OFF"\nprocesses.names = "ollama, llama-*"',
         CLEAN + 'scan-interval = "15 s"',
@@ -109,8 +110,8 @@ def test_paths_in_the_file_are_relative_to_it(write, tmp_path):
         ('[path]\nprocfs = "/no/such"', "path.procfs = '/no/such' (from FILE): no such directory"),
         ('state_dir = "/dev/null"', "state_dir = '/dev/null' (from FILE): not a directory"),
         ("[web]\nlisten_address = 9000", "web.listen_address = 9000 (from FILE): expected HOST:PORT"),
-        ("[canary]\ninterval = 5s", "settings file FILE (from --config): not valid TOML in `interval`"),
-        (b"# ok\n# caf\xe9", "settings file FILE (from --config): line 2 is not UTF-8"),
+        ("[canary]\ninterval = 5s", "settings file FILE (from --config): not valid TOML: Expected newline"),
+        (b"\x89PNG\0\0\x81", "settings file FILE (from --config): is not text"),
         ("#" * 2**20 + "\n", "settings file FILE (from --config): larger than 1 MiB"),
         ('[canaries]\nbackend = "mlx"', "canaries (from FILE): write each one under [[canaries]]"),
         (
@@ -143,8 +144,46 @@ def test_a_mistake_names_the_flag_or_the_variable_even_when_overridden():
     assert "did you mean LATMOND_CANARY_DUTY?" in complaint(environ={"LATMOND_CANARY_DUTTY": "1"})
 
 
-def test_a_guessed_port_variable_is_refused():
-    assert "unknown setting" in complaint(environ={"LATMOND_PORT": "9000"})
+@pytest.mark.parametrize("name", ["VERSION", "PORT", "HOME", "LOG_FILE", "LLM_PORT", "IMAGE_TAG"])
+def test_a_variable_that_is_no_setting_is_only_a_warning(name):
+    loaded = load(environ={f"LATMOND_{name}": "hunter2"})
+    assert loaded.settings == load().settings
+    [warning] = setting_warnings(loaded)
+    assert warning == f"The variable LATMOND_{name} is ignored, because latmond has no such setting."
+
+
+def test_a_missing_model_python_or_key_is_only_a_warning(write, tmp_path):
+    (tmp_path / "there").write_text("key")
+    text = """
+canaries = [{backend = "onnx", model = "gone.onnx"}, {backend = "mlx", model = "decode", python = "no-py"}]
+llms = [{url = "a:1", api_key_file = "no-key"}, {url = "a:2", api_key_file = "there"}]
+"""
+    loaded = load(write(text))
+    model, python, key = setting_warnings(loaded)
+    assert f"gone on cpu will fail until its model, {tmp_path}/gone.onnx, exists" in model
+    assert f"{tmp_path}/no-py" in python
+    assert f"{tmp_path}/no-key: No such file" in key
+    assert [(t.api_key, bool(t.key_error)) for t in plan_llms(loaded)] == [(None, True), ("key", False)]
+
+
+def test_a_key_typed_in_place_of_its_variable_is_not_shown():
+    [warning] = setting_warnings(load(flags={"llm.url": "a:1", "llm.api_key_env": "hunter2"}))
+    assert ("not set" in warning, "hunter2" in warning) == (True, False)
+
+
+def test_a_command_that_needs_one_section_is_not_stopped_by_another(write, tmp_path):
+    path = write('state-dir = "s"\noops = 1\n[web]\nlisten_address = ":1"\n[path]\nprocfs = "/no/such"')
+    environ = {"LATMOND_CANARY_DUTY": "lots", "LATMOND_CANARY_DUTTY": "1"}
+    assert load(path, environ=environ, only=["web"]).settings.web.listen_address == ":1"
+    assert load(path, environ=environ, only=["state_dir"]).settings.state_dir == tmp_path / "s"
+
+
+def test_an_objective_may_name_an_llm_canary_with_its_device():
+    flags = {"llm.url": "127.0.0.1:1", "llm.mode": "active", "llm.device": "gpu0"}
+    loaded = load(flags=flags | {"detect.objectives": "gpu0/llm-per-token=50ms"})
+    assert plan_canaries(loaded)
+    assert loaded.settings.detect.options("llm-per-token", "gpu0") != loaded.settings.detect.options()
+    assert "gpu0/llm-per-token" in complaint(flags=flags | {"detect.objectives": "cpu/llm-per-token=50ms"})
 
 
 def test_a_missing_file_a_folder_and_a_fifo_are_refused_at_once(tmp_path):
@@ -203,8 +242,6 @@ model = "bert.onnx"
     [
         ('provider = "cpu"\ndevice = "npu0"', "CPUExecutionProvider runs on the cpu, not on npu0"),
         ('provider = "QNN"', "say with `device` where QNNExecutionProvider runs"),
-        ('model = "/no/model.onnx"', "/no/model.onnx does not exist"),
-        ('python = "/no/python"', "canaries[1].python = '/no/python'"),
         ("axes = { batch = 2 }", "axes are for your own model"),
         ('model = "my.toml"\naxes = { batch = -2 }', "canaries[1].axes.batch = -2"),
         ('device = "gpu1"', "gpu1 needs `device_id` in provider_options"),
