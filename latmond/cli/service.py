@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from latmond.cli.config import warn
 from latmond.core.errors import InputError
 from latmond.core.text import describe
 
@@ -44,20 +45,14 @@ def install(
     """Install and start the service, or bring it up to date. Settings and state are kept."""
     from latmond.admin.service import Host, service_for
     from latmond.admin.service.next_steps import next_steps
-    from latmond.export.web_config import load_web_config
-    from latmond.settings.load import load
-    from latmond.settings.model import Web
-    from latmond.settings.plan import plan_canaries
+    from latmond.admin.service.preflight import preflight
 
     with _explained():
         service = service_for(Host(), user=user, run_as=run_as)
         service.check()
-        file, web = next((each for each in service.settings_files if each.exists()), None), Web()
-        if file:  # A service that runs is not replaced by one that cannot start.
-            plan_canaries(loaded := load(file, environ={}))
-            web = loaded.settings.web
-        guard = load_web_config(web.config_file)
-        service.check_files([file, *guard.stamps] if file else [])
+        file = next((each for each in service.settings_files if each.exists()), None)
+        needs = preflight(file)  # A service that runs is not replaced by one that cannot start.
+        service.check_files(needs.files)
         hidden = sorted({server.name for server in service.hidden_servers()}) if other_users is None else []
         offer = f"{', '.join(hidden)} runs as another user, so latmond cannot see its use of the GPU."
         if hidden and sys.stdin.isatty():
@@ -65,9 +60,10 @@ def install(
                 other_users, hidden = typer.confirm(f"{offer} Allow that, with CAP_SYS_PTRACE?"), []
             except typer.Abort:
                 raise InputError("nothing was installed") from None
-        service.install(other_users)
+        service.install(other_users, needs.files, needs.guard.guards)
+    warn(needs.warnings)
     print(f"latmond is installed as {service.file}, and started.\n")
-    print(*next_steps(web, guard, file or service.settings_files[0], service.hints), sep="\n")
+    print(*next_steps(needs.web, needs.guard, file or service.settings_files[0], service.hints), sep="\n")
     if hidden:
         print(f"\n{offer}\nTo allow that: sudo latmond service install --other-users")
 

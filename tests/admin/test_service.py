@@ -15,6 +15,7 @@ import yaml
 from latmond.admin.service import Host, service_for
 from latmond.admin.service.next_steps import next_steps
 from latmond.cli.service import install
+from latmond.core.credentials import credential_name
 from latmond.core.errors import InputError
 from latmond.core.logfile import SIZE_LIMIT
 from latmond.export.web_config import WebConfig
@@ -91,6 +92,8 @@ def test_a_mac_s_daemon_runs_as_the_workload_s_user_and_stays_so(host, calls, mo
     assert (job["UserName"], job["ProcessType"]) == ("nobody", "Interactive")
     assert job["ProgramArguments"][0] == host.python
     assert job["ProgramArguments"][-1] == f"{NOBODY.pw_dir}/Library/Logs/latmond/latmond.log"
+    assert job["StandardErrorPath"] == job["ProgramArguments"][-1]
+    assert f"sudo -u nobody mkdir -p {host.at(job['StandardErrorPath']).parent}" in calls
     assert f"launchctl bootstrap system {service.file}" in calls
     host.at(NOBODY.pw_dir).joinpath("Library/Application Support/latmond").mkdir(parents=True)
     assert len(service.remove(purge=True)) == 2
@@ -212,15 +215,53 @@ def test_a_damaged_plist_can_be_removed(host, text):
     assert service_for(host, user=False, manager="launchd").remove(purge=False) == [file]
 
 
-@pytest.mark.skipif(os.geteuid(), reason="the files must be root's")
-@pytest.mark.parametrize("closed", ["etc", "etc/server.key"])
-def test_what_only_root_can_read_is_refused(host, closed):
-    (key := host.at("/etc/server.key")).parent.mkdir()
+@pytest.mark.parametrize("closed", ["etc", "etc/100% key"])
+def test_what_the_service_cannot_read_becomes_a_credential_until_it_can(host, closed):
+    (key := host.at("/etc/100% key")).parent.mkdir()
     key.touch()
-    host.root.chmod(0o755)
-    service = service_for(host, user=False, manager="systemd")
-    (host.root / closed).chmod(0o750)
-    service.check_files([key])
+    (link := host.at("/link")).symlink_to(key)
+    for path in (host.root, key.parent, key):
+        path.chmod(0o755)
     (host.root / closed).chmod(0o700)
-    with pytest.raises(InputError, match=f"only root can read .*{closed},"):
-        service.check_files([key])
+    service = service_for(host, user=False, manager="systemd")
+    service.install(None, [key, link], {"tls"})
+    folder, written = service.file.parent, f"{host.root}/etc/100%% key"
+    drop_in = (folder / "latmond.service.d/secrets.conf").read_text()
+    assert f"LoadCredential={credential_name(key)}:{written}\n" in drop_in
+    watched = (folder / "latmond-secrets.path").read_text().split("\nPathChanged=")[1:]
+    assert watched == [written, str(link), f"{host.root}\n"]
+    assert "config check --keeps tls --config" in (folder / "latmond-secrets.service").read_text()
+    (host.root / closed).chmod(0o755)
+    service.install(None, [key, link])
+    assert files(folder) == ["latmond.service"]
+
+
+def test_a_key_that_a_mac_s_user_cannot_read_is_refused_with_the_fix(host):
+    unreadable = ("sudo", "-u", "nobody", "test", "-r", "/my key")
+    host = replace(host, run=lambda command: (int(command == unreadable), ""))
+    service = service_for(host, user=False, manager="launchd", run_as="nobody")
+    service.check_files([Path("/other")])
+    with pytest.raises(InputError, match="sudo chown nobody '/my key'; sudo chmod 600 '/my key'"):
+        service.check_files([Path("/my key")])
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="it installs systemd's unit")
+def test_install_wants_each_key_file_but_no_variable_or_model(host, calls, monkeypatch, capsys):
+    (folder := host.at("/etc/latmond")).mkdir(parents=True)
+    (folder / "latmond.toml").write_text(
+        'llms = [{url = "a:1", api_key_file = "key"}, {url = "a:2", api_key_env = "NOT_SET"}]\n'
+        'canaries = [{backend = "onnx", model = "gone.onnx"}]'
+    )
+    monkeypatch.setattr("latmond.admin.service.Host", lambda: host)
+    monkeypatch.setattr(Host, "check_reach", lambda *_: None)  # The test's folder is private.
+    with pytest.raises(
+        InputError, match="key: No such file or directory\\. Put the server's key in that file"
+    ):
+        install()
+    assert calls == []
+    (folder / "key").write_text("hunter2")
+    install()
+    assert calls[-1] == "systemctl restart latmond.service"
+    drop_in = host.at("/etc/systemd/system/latmond.service.d/secrets.conf").read_text()
+    assert (f":{folder}/key\n" in drop_in, "hunter2" in drop_in) == (True, False)
+    assert "gone.onnx" in capsys.readouterr().err

@@ -54,6 +54,47 @@ latmond pause 1h
 wait_for 'latmond status | grep -q paused'
 fact paused "$(latmond status | grep -c 'asked for a rest')"
 
+cp /etc/latmond/latmond.toml /tmp/plain.toml
+printf '[web]\nconfig_file = "web.yml"\n[llm]\nurl = "127.0.0.1:8099"\ninterval = 0.5\napi_key_file = "/root/my 100%% key"\n' \
+  >>/etc/latmond/latmond.toml
+web_config() {
+  hash=$(/opt/latmond/bin/python -c "import bcrypt; print(bcrypt.hashpw(b'$1', bcrypt.gensalt(4)).decode())")
+  printf 'tls_server_config: {cert_file: server.pem, key_file: server.pem}\nbasic_auth_users: {me: "%s"}\n' "$hash" \
+    >/etc/latmond/web.yml
+}
+answers() { latmond status --json --ca-file /secrets/ca.pem --url "https://me:$1@127.0.0.1:19743" 2>&1 | grep -c '"verdict": {'; }
+web_config first
+cp /secrets/server.pem /etc/latmond
+echo key-one >'/root/my 100% key'
+chmod 600 /etc/latmond/* '/root/my 100% key'
+python3 -u -c "
+import http.server as h
+class Llm(h.BaseHTTPRequestHandler):
+    def do_GET(self): print(self.headers['Authorization']); self.send_error(404)
+h.HTTPServer(('127.0.0.1', 8099), Llm).serve_forever()" >/tmp/keys 2>/dev/null &
+latmond service install >/dev/null
+wait_for 'grep -q key-one /tmp/keys'
+fact secrets "$(answers first) $(answers wrong) $(sort -u /tmp/keys)"
+systemctl reload latmond
+fact secrets_reloaded "$? $(answers first)"
+echo key-two >'/root/my 100% key'
+web_config second
+wait_for 'grep -q key-two /tmp/keys && [ "$(answers second)" = 1 ]'
+fact secrets_changed "$(answers second) $(answers first) $(tail -1 /tmp/keys)"
+: >/etc/latmond/web.yml
+wait_for 'systemctl is-failed -q latmond-secrets.service'
+fact secrets_half_saved "$(answers second) $(answers wrong)"
+web_config third
+wait_for '[ "$(answers third)" = 1 ]'
+rm '/root/my 100% key'
+systemctl restart latmond
+wait_for '[ "$(answers third)" = 1 ]'
+fact key_gone "$(answers third)"
+cp /tmp/plain.toml /etc/latmond/latmond.toml
+chmod 644 /etc/latmond/latmond.toml
+latmond service install >/dev/null
+fact no_secrets "$(show ActiveState) $(find /etc/systemd/system -name '*secrets*')"
+
 cp -a /opt/latmond /root/env
 fact hidden "$(/root/env/bin/python -m latmond service install 2>&1)"
 rm -rf /root/env

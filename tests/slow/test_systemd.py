@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import trustme
 
 from tests.support.needs import missing, program
 
@@ -43,6 +44,12 @@ def output(tmp_path_factory):
     shutil.copytree(ROOT, root / "clone", ignore=ignored)
     download = ["download", "-q", "--python-version", "3.11", "--only-binary", ":all:", "-d", root / "wheels"]
     run(sys.executable, "-m", "pip", *download, "-c", "constraints.txt", ".", "hatchling", cwd=root / "clone")
+    (root / "secrets").mkdir(mode=0o700)
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(root / "secrets/ca.pem")
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(
+        root / "secrets/server.pem"
+    )
     (root / "etc/systemd/system/drive.service").write_text(DRIVE)
     boot = ["--register=no", "--keep-unit", "--private-network", "--console=pipe", "--link-journal=no", "-b"]
     run(program("systemd-nspawn"), "-q", "-D", root, *boot, "systemd.unit=drive.service", input=b"")
@@ -89,6 +96,18 @@ def test_a_reinstall_keeps_the_baseline(facts):
 
 def test_root_s_commands_find_the_service_s_state(facts):
     assert facts["paused"] == ["1"]
+
+
+def test_files_that_only_root_can_read_reach_the_service(facts):
+    assert facts["secrets"] == ["1", "0", "Bearer", "key-one"]
+    assert facts["secrets_reloaded"] == ["0", "1"]
+    assert facts["no_secrets"] == ["active"]
+
+
+def test_a_changed_secret_is_taken_up_and_a_half_saved_or_lost_one_does_no_harm(facts, output):
+    assert facts["secrets_changed"] == ["1", "0", "Bearer", "key-two"]
+    assert (facts["secrets_half_saved"], facts["key_gone"]) == (["1", "0"], ["1"])
+    assert "timed out" not in output
 
 
 def test_a_program_in_a_home_directory_is_refused(facts):

@@ -5,7 +5,7 @@ import shutil
 import stat
 import subprocess
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
@@ -74,15 +74,15 @@ class Host:
                 " or pass --user"
             )
 
-    def check_not_root_s_alone(self, files: Iterable[Path]) -> None:
-        """A group's right counts, since a drop-in may give the service that group."""
-        for part in (part for file in files for part in (*reversed(file.parents), file)):
-            status = part.stat()
-            if part.is_relative_to(self.root) and not status.st_uid and not status.st_mode & 0o055:
-                raise InputError(
-                    f"only root can read {part}, and the service is not root: use chmod, or for a key,"
-                    " give it a group that the service has"
-                )
+    def is_private(self, file: Path, hidden: Iterable[Path]) -> bool:
+        """Whether it is closed to a user who has no rights of their own, and cannot see `hidden`."""
+        paths = file, file.resolve()
+        folders = {folder for path in paths for folder in path.parents if folder.is_relative_to(self.root)}
+        return (
+            not file.stat().st_mode & stat.S_IROTH
+            or any(not folder.stat().st_mode & stat.S_IXOTH for folder in folders)
+            or not folders.isdisjoint(hidden)
+        )
 
 
 def write(path: Path, text: str) -> None:
@@ -120,13 +120,15 @@ class Service(Protocol):
         """Raises InputError unless `install` can work."""
 
     def check_files(self, files: Iterable[Path]) -> None:
-        """Raises InputError for settings or keys that the installer can read and the service cannot."""
+        """Raises InputError for settings or keys that the service can neither read nor be given."""
 
     def hidden_servers(self) -> list[Server]:
         """LLM servers whose use of the GPU takes `other_users` to see."""
 
-    def install(self, other_users: bool | None) -> None:
-        """None leaves that choice as it is."""
+    def install(
+        self, other_users: bool | None, files: Iterable[Path] = (), guards: Collection[str] = ()
+    ) -> None:
+        """None leaves that choice as it is. It is to read `files`, and its web config has `guards`."""
 
     def remove(self, purge: bool) -> list[Path]:
         """Returns what it deleted."""

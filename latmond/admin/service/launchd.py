@@ -4,8 +4,9 @@ import os
 import plistlib
 import pwd
 import re
+import shlex
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 from xml.parsers.expat import ExpatError
@@ -66,7 +67,8 @@ class Launchd:
             self._host.python if word == TEMPLATE_PYTHON else word.replace("~", home, 1)
             for word in job["ProgramArguments"]
         ]
-        job["EnvironmentVariables"] = {"HOME": home}
+        job["StandardErrorPath"] = job["StandardErrorPath"].replace("~", home, 1)
+        job["EnvironmentVariables"]["HOME"] = home
         if not self._user:
             job["UserName"] = self._account.pw_name
         return plistlib.dumps(job, sort_keys=False).decode()
@@ -75,9 +77,18 @@ class Launchd:
         self._host.check_rights(self._user)
         self._host.check_reach((self._home / name for name in _GUARDED), self._account.pw_uid)
 
+    def _as_its_user(self, *command: str) -> tuple[str, ...]:
+        return command if self._user else ("sudo", "-u", self._account.pw_name, *command)
+
     def check_files(self, files: Iterable[Path]) -> None:
-        if self._account.pw_uid:
-            self._host.check_not_root_s_alone(files)
+        name = self._account.pw_name
+        for file in files:
+            if self._host.run(self._as_its_user("test", "-r", str(file)))[0]:
+                quoted = shlex.quote(str(file))
+                raise InputError(
+                    f"the service runs as {name}, who cannot read {file}. Keep it in a folder that {name}"
+                    f" can open, and give it to them: sudo chown {name} {quoted}; sudo chmod 600 {quoted}"
+                )
 
     def hidden_servers(self) -> list[Server]:
         return []
@@ -107,9 +118,13 @@ class Launchd:
                 return self._log.read_text(errors="replace").splitlines()
         return []
 
-    def install(self, other_users: bool | None) -> None:
+    def install(
+        self, other_users: bool | None, files: Iterable[Path] = (), guards: Collection[str] = ()
+    ) -> None:
         if other_users:
             raise InputError("--other-users is for systemd; on a Mac, use --run-as with the workload's user")
+        # launchd opens the log before it starts the daemon, and the user must own the folder to rotate it.
+        self._host.must(*self._as_its_user("mkdir", "-p", str(self._log.parent)))
         self._stop()
         write(self.file, self.text())
         self._host.must("launchctl", "enable", f"{self._domain}/{LABEL}")

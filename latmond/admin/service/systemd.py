@@ -3,16 +3,18 @@
 import grp
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from latmond.admin.service.host import TEMPLATE_PYTHON, Host, delete, shipped, write
+from latmond.core.credentials import ABSENT, credential_name
 from latmond.core.errors import InputError
 from latmond.sensors.servers import Server
 from latmond.settings.model import user_folder
 
 UNIT = "latmond.service"
 DROP_IN = "other-users.conf"
+_SECRETS_DROP_IN, _WATCH, _RESTART = "secrets.conf", "latmond-secrets.path", "latmond-secrets.service"
 _HIDDEN = ("/home", "/root", "/run/user", "/tmp", "/var/tmp")
 _SYSTEM_DATA = ("/etc/latmond", *(f"/var/{k}/{p}latmond" for k in ("lib", "cache") for p in ("", "private/")))
 
@@ -24,6 +26,14 @@ def _quoted(program: str) -> str:
         )
     program = program.replace("%", "%%")
     return f'"{program}"' if " " in program else program
+
+
+def _in_unit(file: Path) -> str:
+    """systemd takes no `..`. A last link stays, since a renewal may point it elsewhere."""
+    text = str(file.parent.resolve() / file.name if ".." in file.parts else file)
+    if "\\" in text or not text.isprintable():
+        raise InputError(f"systemd cannot pass on a file whose path has a backslash or a line break: {file}")
+    return text.replace("%", "%%")
 
 
 def _existing_groups(line: re.Match[str]) -> str:
@@ -39,6 +49,11 @@ class Systemd:
         own = user_folder("XDG_CONFIG_HOME", "~/.config")
         self.file = (own.parent / "systemd/user" if user else host.at("/etc/systemd/system")) / UNIT
         self._drop_ins = self.file.with_name(f"{UNIT}.d")
+        self._secret_units = (
+            self._drop_ins / _SECRETS_DROP_IN,
+            self.file.with_name(_WATCH),
+            self.file.with_name(_RESTART),
+        )
         shared = host.at("/etc/latmond/latmond.toml")
         self.settings_files: tuple[Path, ...] = (own / "latmond.toml", shared) if user else (shared,)
         self._data = (
@@ -52,10 +67,12 @@ class Systemd:
             *["To keep it running after you log out: loginctl enable-linger"] * user,
         )
 
+    def _template(self, name: str) -> str:
+        return shipped(f"systemd/{name}").read_text().replace(TEMPLATE_PYTHON, _quoted(self._host.python))
+
     def text(self) -> str:
-        text = shipped(f"systemd/{'user/' * self._user}{UNIT}").read_text()
-        text = re.sub(r"(?m)^SupplementaryGroups=(.*)$", _existing_groups, text)
-        return text.replace(TEMPLATE_PYTHON, _quoted(self._host.python))
+        text = self._template(f"user/{UNIT}" if self._user else UNIT)
+        return re.sub(r"(?m)^SupplementaryGroups=(.*)$", _existing_groups, text)
 
     @property
     def _booted(self) -> bool:
@@ -69,8 +86,25 @@ class Systemd:
             self._host.check_reach(map(self._host.at, _HIDDEN), None)
 
     def check_files(self, files: Iterable[Path]) -> None:
-        if not self._user:
-            self._host.check_not_root_s_alone(files)
+        self._secret_texts(files, ())
+
+    def _secret_texts(self, files: Iterable[Path], guards: Collection[str]) -> dict[Path, str]:
+        """The units that give the confined service a copy of each file that it cannot read."""
+        hidden = [self._host.at(folder) for folder in _HIDDEN]
+        private = [file for file in dict.fromkeys(files) if self._host.is_private(file, hidden)]
+        if self._user or not private:
+            return {}
+        drop_in, watch, restart = (self._template(path.name) for path in self._secret_units)
+        for file in private:
+            name, absent = credential_name(file), ABSENT.decode().encode("unicode_escape").decode()
+            drop_in += f"LoadCredential={name}:{_in_unit(file)}\nSetCredential={name}:{absent}\n"
+            watch += f"PathChanged={_in_unit(file)}\n"
+            if file.is_symlink():  # Pointing it elsewhere, as certbot does, changes only its folder.
+                watch += f"PathChanged={os.path.dirname(_in_unit(file))}\n"
+        restart = restart.replace(
+            "config check", "config check" + "".join(f" --keeps {each}" for each in sorted(guards))
+        )
+        return dict(zip(self._secret_units, (drop_in, watch, restart), strict=True))
 
     def hidden_servers(self) -> list[Server]:
         return [] if self._user or (self._drop_ins / DROP_IN).exists() else self._host.servers()
@@ -78,10 +112,17 @@ class Systemd:
     def _systemctl(self, *arguments: str) -> None:
         self._host.must("systemctl", *self._scope, *arguments)
 
-    def install(self, other_users: bool | None) -> None:
+    def install(
+        self, other_users: bool | None, files: Iterable[Path] = (), guards: Collection[str] = ()
+    ) -> None:
         if other_users and self._user:
             raise InputError("--other-users takes the system's service: a user's own cannot have that right")
-        write(self.file, self.text())
+        texts = {self.file: self.text(), **self._secret_texts(files, guards)}
+        if self.file.with_name(_WATCH).exists():
+            self._systemctl("stop", _WATCH)
+        delete(path for path in self._secret_units if path not in texts)
+        for path, text in texts.items():
+            write(path, text)
         if other_users:
             write(self._drop_ins / DROP_IN, shipped(f"systemd/{DROP_IN}").read_text())
         elif other_users is not None:
@@ -98,8 +139,8 @@ class Systemd:
         self._host.check_rights(self._user)
         if self._booted and os.path.lexists(self.file):
             self._systemctl("disable", "--now", UNIT)
-        gone = delete([self.file, *([self._drop_ins, *self._data] if purge else [])])
+        gone = delete([self.file, *self._secret_units, *([self._drop_ins, *self._data] if purge else [])])
         if self._booted:
             self._systemctl("daemon-reload")
-            self._host.run(["systemctl", *self._scope, "reset-failed", UNIT])
+            self._host.run(["systemctl", *self._scope, "reset-failed", UNIT, _RESTART])
         return gone
