@@ -1,10 +1,14 @@
 VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
-# The python3 of macOS and of older distributions is too old, so look further.
-PYTHON ?= $(shell for p in $(PREFERRED) python3 python3.13 python3.12 python3.11 python3.14; do \
-	$$p -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$p && break; done)
-NO_PYTHON := latmond needs Python 3.11 or later. Install it, or pass PYTHON=/path/to/python.
+MAC := $(filter Darwin,$(shell uname -s))
+# The python3 of macOS and of older distributions is too old, so look further. On a Mac, Core ML ends at 3.13,
+# and an Intel Python, left by a migration, gets no MLX. After 3.14, pip would have to compile numpy.
+PYTHONS := $(if $(MAC),python3.13 python3.12 python3.11 python3,python3 python3.13 python3.12 python3.11) python3.14
+FITS := (3, 11) <= sys.version_info < (3, 15)$(if $(MAC), and platform.machine() == "arm64")
+PYTHON ?= $(shell for p in $(PREFERRED) $(PYTHONS); do \
+	$$p -c 'import platform, sys; sys.exit(not ($(FITS)))' 2>/dev/null && echo $$p && break; done)
+NO_PYTHON := latmond needs $(if $(MAC),an arm64,a) Python from 3.11 to 3.14. Install one, or pass PYTHON=/path/to/python.
 # Not from the environment, where it could name a folder that `uninstall` must not delete.
 override PREFIX := /opt/latmond
 OUTSIDE = $(if $(filter $(PREFIX) $(PREFIX)/%,$(CURDIR)),$(error Move the clone out of $(PREFIX), which uninstall deletes))
@@ -35,20 +39,24 @@ docs: $(VENV)/run.stamp
 
 # A copy outside any home directory, where the service can read it. Running it again upgrades.
 # The machine's own Python comes first, since pyenv, uv and conda keep theirs in a home directory.
-install: PREFERRED := /usr/local/bin/python3 /usr/bin/python3
+# Bytecode that root leaves in Homebrew's Python breaks `brew upgrade`, so the command on the PATH writes none.
+install: PREFERRED := $(foreach p,$(PYTHONS),$(if $(MAC),/opt/homebrew/bin/$p) /usr/local/bin/$p /usr/bin/$p)
 install:
 	$(OUTSIDE)
 	@test -n "$(PYTHON)" || { echo "$(NO_PYTHON)" >&2; exit 2; }
-	$(SUDO) sh -ec 'umask 022; [ $(PREFIX)/bin/python -ef "$$0" ] || rm -f $(PREFIX)/bin/python*; "$$0" -m venv $(PREFIX); \
+	$(SUDO) sh -ec 'umask 022; export PYTHONDONTWRITEBYTECODE=1; \
+		[ $(PREFIX)/bin/python -ef "$$0" ] || rm -f $(PREFIX)/bin/python*; "$$0" -m venv $(PREFIX); \
 		$(PREFIX)/bin/pip install --quiet --no-cache-dir --constraint constraints.txt ".$(if $(EXTRAS),[$(EXTRAS)])"; \
-		mkdir -p /usr/local/bin; ln -sf $(PREFIX)/bin/latmond /usr/local/bin/latmond' "$$(command -v $(PYTHON))"
-	$(SUDO) $(PREFIX)/bin/latmond service install $(ARGS)
+		mkdir -p /usr/local/bin; rm -f /usr/local/bin/latmond; \
+		printf "%s\n" "#!/bin/sh" "PYTHONDONTWRITEBYTECODE=1 exec $(PREFIX)/bin/latmond \"\$$@\"" >/usr/local/bin/latmond; \
+		chmod 755 /usr/local/bin/latmond' "$$(command -v $(PYTHON))"
+	$(SUDO) /usr/local/bin/latmond service install $(ARGS)
 
 # A purge may come after the program has gone, and then the clone's does it.
 INSTALLED := $(wildcard $(PREFIX)/bin/latmond)
 uninstall: $(if $(INSTALLED),,$(VENV)/run.stamp)
 	$(OUTSIDE)
-	$(SUDO) $(or $(INSTALLED),$(BIN)/python -B -m latmond) service remove $(ARGS)
+	$(SUDO) $(if $(INSTALLED),$(PREFIX)/bin,$(BIN))/python -B -m latmond service remove $(ARGS)
 	$(SUDO) rm -rf $(PREFIX) /usr/local/bin/latmond
 
 # Boots real systemd in a container, so it needs root, debootstrap and systemd-container.
@@ -63,7 +71,7 @@ grafana: $(VENV)/test.stamp
 
 COMPOSE ?= $(shell docker compose version >/dev/null 2>&1 && echo docker compose || command -v docker-compose)
 STACK = $(or $(COMPOSE),$(error This needs Docker Compose 2.24 or later. Install it, or see docs/grafana.md)) \
-	-f deploy/compose.yaml $(if $(filter Darwin,$(shell uname -s)),-f deploy/compose.mac.yaml)
+	-f deploy/compose.yaml $(if $(MAC),-f deploy/compose.mac.yaml)
 STACK += $(if $(wildcard deploy/local/prometheus.yml),-f deploy/compose.local.yaml)
 
 dashboards:
