@@ -56,7 +56,7 @@ install:
 INSTALLED := $(wildcard $(PREFIX)/bin/latmond)
 uninstall: $(if $(INSTALLED),,$(VENV)/run.stamp)
 	$(OUTSIDE)
-	$(SUDO) $(if $(INSTALLED),$(PREFIX)/bin,$(BIN))/python -B -m latmond service remove $(ARGS)
+	$(SUDO) $(if $(INSTALLED),$(PREFIX)/bin,$(BIN))/python -B -P -m latmond service remove $(ARGS)
 	$(SUDO) rm -rf $(PREFIX) /usr/local/bin/latmond
 
 # Boots real systemd in a container, so it needs root, debootstrap and systemd-container.
