@@ -7,11 +7,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import psutil
-
 from latmond.admin.demo_children import HOG, LEAK, DemoError, child, daemon, status_at
 from latmond.core.errors import InputError
+from latmond.core.readings import Quantity
+from latmond.core.snapshot import value_of
 from latmond.core.units import GIB, MIB, format_duration, format_size
+from latmond.sensors.options import SensorOptions
+from latmond.workbench.predict.capacity import read_memory
 
 Json = dict[str, Any]
 Say = Callable[[str, str], None]
@@ -111,7 +113,8 @@ class Narrator:
 
 def run(pace: Pace, say: Say) -> None:
     """Raises DemoError at the first stage that is not detected."""
-    if (available := psutil.virtual_memory().available) < NEEDED_BYTES:
+    available = value_of(read_memory(SensorOptions()), Quantity.MEMORY_AVAILABLE)
+    if available is not None and available < NEEDED_BYTES:
         needed = format_size(NEEDED_BYTES)
         raise InputError(f"the demo needs {needed} of memory, and {format_size(available)} is available")
     threads, leak_seconds = THREADS_PER_CORE * (os.cpu_count() or 1), LEAK_SAMPLES * pace.interval

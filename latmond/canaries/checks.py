@@ -14,14 +14,25 @@ HALF_PRECISION_TOLERANCE = 0.05
 """For the built-in float16 models. Sums in float16 cost them up to 2.8%, and a lost block 16% or more."""
 
 
-def check_finite(output: NDArray[Any]) -> None:
-    if bad := output.size - np.count_nonzero(np.isfinite(output)):
+def count_masked(outputs: Sequence[NDArray[Any]]) -> int:
+    """Minus infinity is how a model masks a logit. With no finite value beside it, it is an overflow."""
+    masked = sum(int(np.count_nonzero(np.isneginf(output))) for output in outputs)
+    return masked if masked and any(np.isfinite(output).any() for output in outputs) else 0
+
+
+def check_finite(output: NDArray[Any], *, masks: bool = False) -> None:
+    good = np.isfinite(output) | np.isneginf(output) if masks else np.isfinite(output)
+    if bad := output.size - np.count_nonzero(good):
         raise CanaryError(Reason.NON_FINITE, f"{bad} of {output.size} output values are NaN or infinite")
 
 
 def check_close(output: NDArray[Any], expected: NDArray[Any], tolerance: float = TOLERANCE) -> None:
     if output.shape != expected.shape:
         raise CanaryError(Reason.WRONG_OUTPUT, f"the output has shape {output.shape}, not {expected.shape}")
+    if (masked := np.isneginf(expected)).any():
+        if (np.isneginf(output) != masked).any():
+            raise CanaryError(Reason.WRONG_OUTPUT, "the output masks other values than its reference does")
+        output, expected = output[~masked], expected[~masked]
     error = np.abs(output.astype(np.float64) - expected).max(initial=0)
     if error > tolerance * np.abs(expected).max(initial=0):
         raise CanaryError(Reason.WRONG_OUTPUT, f"the output is up to {error:.3g} away from its reference")
@@ -47,8 +58,9 @@ class Repeatable:
         if all(map(_is_empty, outputs)):
             raise CanaryError(Reason.BAD_MODEL, "all of its outputs are empty, so there is nothing to check")
         numeric = [each for each in outputs if isinstance(each, np.ndarray) and each.dtype.kind in "biuf"]
+        masks = count_masked(numeric) > 0
         for output in numeric:
-            check_finite(output)
+            check_finite(output, masks=masks)
         if self._compare:
             self._first = self._first or [output.astype(np.float64) for output in numeric]
             for output, expected in zip(numeric, self._first, strict=True):

@@ -1,7 +1,7 @@
 """The owner's own Python function, as a model. Only the workbench runs it."""
 
 import asyncio
-import importlib
+import importlib.util
 import inspect
 import os
 import platform
@@ -9,6 +9,7 @@ import sys
 from collections.abc import Iterator
 from functools import reduce
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from latmond.canaries.backends import Model
@@ -16,15 +17,36 @@ from latmond.core.probes import Canary, CanaryError, Reason
 from latmond.core.text import describe
 
 
-def _find(target: str) -> Any:
-    where, _, name = target.rpartition(":")
+def _run_file(name: str, file: Path) -> ModuleType:
+    """Under another name if its own is taken, since a file may be called `platform.py` or `random.py`."""
+    if name in sys.modules or name in sys.stdlib_module_names or "." in name:
+        name = f"_profiled_{name.replace('.', '_')}"
+    spec = importlib.util.spec_from_file_location(name, file)
+    assert spec
+    assert spec.loader
+    sys.modules[name] = module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _import(where: str) -> ModuleType:
+    """The current folder comes first, also before the modules that this worker has imported."""
     sys.path.insert(0, os.getcwd())
     if where.endswith(".py"):
-        sys.path.insert(0, str(Path(where).absolute().parent))
-        where = Path(where).stem
+        sys.path.insert(0, str((file := Path(where).absolute()).parent))
+        return _run_file(file.stem, file)
+    top, dot, rest = where.partition(".")
+    for file in (Path.cwd() / top / "__init__.py", Path.cwd() / f"{top}.py"):
+        if file.is_file():
+            return importlib.import_module(_run_file(top, file).__name__ + dot + rest)
+    return importlib.import_module(where)
+
+
+def _find(target: str) -> Any:
+    where, _, name = target.rpartition(":")
     sys.argv = [where]  # A script may parse its arguments on import.
     try:
-        found = reduce(getattr, name.split("."), importlib.import_module(where))
+        found = reduce(getattr, name.split("."), _import(where))
     except Exception as error:
         raise CanaryError(Reason.BAD_MODEL, f"cannot import it: {describe(error)}") from error
     if not callable(found):

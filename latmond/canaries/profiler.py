@@ -4,21 +4,16 @@ import gc
 import resource
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from itertools import islice
+from collections.abc import Callable
 from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
 
 from latmond.canaries.backends import Model
 from latmond.canaries.function import FunctionModel
+from latmond.canaries.outputs import output_range, save_outputs
 from latmond.canaries.worker import loader
 from latmond.core.probes import Canary, CanaryError
 from latmond.core.text import describe
-
-_ARRAY_LIMIT, _DEPTH_LIMIT = 10_000, 4
+from latmond.core.units import KIB
 
 Reply = dict[str, Any]
 
@@ -27,30 +22,6 @@ def _timed(work: Callable[[], object]) -> float:
     began = time.perf_counter()
     work()
     return time.perf_counter() - began
-
-
-def _arrays(value: Any, depth: int = 0) -> Iterator[NDArray[Any]]:
-    if isinstance(value, list | tuple) and value and all(isinstance(each, int | float) for each in value):
-        value = np.array(value)
-    if isinstance(value, dict | list | tuple):
-        if depth < _DEPTH_LIMIT:
-            for each in value.values() if isinstance(value, dict) else value:
-                yield from _arrays(each, depth + 1)
-    elif not isinstance(value, str | bytes):
-        with suppress(TypeError, ValueError, RuntimeError):  # Such as a tensor that numpy cannot reach.
-            if (array := np.asarray(value)).dtype.kind in "biuf" and array.size:
-                yield array
-
-
-def output_range(outputs: Any) -> Reply | None:
-    """The range is that of the finite values."""
-    values, good, ends = 0, 0, list[float]()
-    for array in islice(_arrays(list(outputs)), _ARRAY_LIMIT):
-        finite = array[np.isfinite(array)]
-        values, good = values + array.size, good + finite.size
-        ends += [float(finite.min()), float(finite.max())] if finite.size else []
-    low, high = min(ends, default=None), max(ends, default=None)
-    return {"values": values, "non_finite": values - good, "min": low, "max": high} if values else None
 
 
 class Session:
@@ -96,9 +67,16 @@ class Session:
                 return {"starts": starts, "seconds": lengths}
 
     def peak(self) -> Reply:
-        """Linux's own count is read from outside: there `ru_maxrss` starts at the parent's."""
-        resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss if sys.platform == "darwin" else 0
-        return {"bytes": max(resident, self._model.runtime_memory().get("peak", 0))}
+        """Linux's count for this process is read from outside: there `ru_maxrss` starts at the parent's."""
+        on_mac = sys.platform == "darwin"
+        own = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss if on_mac else 0
+        # The largest child that has ended, whose peak may have been too short to see from outside.
+        child = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if on_mac else KIB)
+        return {"bytes": max(own, child, self._model.runtime_memory().get("peak", 0))}
+
+    def save(self, path: str) -> Reply:
+        save_outputs(self._model.outputs(), path)
+        return {}
 
     def inspect(self) -> Reply:
         reply: Reply = {"outputs": output_range(self._model.outputs())}

@@ -57,7 +57,7 @@ def _joined(groups: list[list["Entry"]]) -> list["Entry"]:
         )
     names = Counter(entry.name for entry in entries)
     for at, entry in enumerate(entries, 1):
-        entry.name += f" ({at})" * (names[entry.name] > 1)
+        entry.name += f" ({at})" if names[entry.name] > 1 else ""
     return entries
 
 
@@ -97,7 +97,7 @@ def compare(
     import asyncio
 
     from latmond.cli.compare_view import as_object, show_standings
-    from latmond.workbench.compare import interleave, rank
+    from latmond.workbench.compare import compare_outputs, interleave, rank
     from latmond.workbench.targets import Choices
 
     limit = None if fail_if_slower is None else _share(fail_if_slower)
@@ -120,6 +120,9 @@ def compare(
     if live:
         with measuring("compare", state_dir, config) as (scratch, show):
             asyncio.run(interleave(entries, rounds, seconds, scratch, lambda done: show("comparing", done)))
+            asyncio.run(compare_outputs(entries))
+    else:
+        asyncio.run(compare_outputs(entries))
     standings = rank(entries)
     beyond = [each for each in standings if limit is not None and each.slower_than(limit)]
     slower = [each for each in beyond if each.speedup and each.speedup.verdict == "slower"]

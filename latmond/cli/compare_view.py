@@ -8,7 +8,7 @@ from rich.console import Console
 
 from latmond.cli.output import table
 from latmond.core.units import format_duration, format_size
-from latmond.workbench.compare import Standing, speedup, winners
+from latmond.workbench.compare import Standing, may_win, speedup, winners
 from latmond.workbench.speedup import CONFIDENCE
 
 
@@ -28,6 +28,7 @@ def as_object(standings: Sequence[Standing], slower: Sequence[Standing]) -> dict
             "peak_memory_bytes": each.entry.memory,
             "speedup": asdict(each.speedup) if each.speedup else None,
             "verdict": _verdict(each),
+            "outputs_differ": each.entry.difference,
             "score": each.score,
         }
         for each in standings
@@ -40,28 +41,40 @@ def as_object(standings: Sequence[Standing], slower: Sequence[Standing]) -> dict
     }
 
 
+def _show_tables(standings: Sequence[Standing]) -> None:
+    """Two, since one would not fit in 80 columns."""
+    figures, verdicts = [], []
+    for each in standings:
+        entry, found = each.entry, each.speedup
+        times = map(format_duration, (entry.latency.median, entry.latency.mean, entry.latency.p99))
+        figures.append([entry.name, *times, format_size(entry.memory) if entry.memory else None])
+        interval = found and f"{found.ratio:.3g} ({found.low:.3g} to {found.high:.3g})"
+        verdicts.append([entry.name, each.score, interval, _verdict(each)])
+    console = Console(highlight=False)
+    console.print(table(["Target", ">Median", ">Mean", ">p99", ">Memory"], figures))
+    console.print()
+    console.print(table(["Target", ">Score", f"<Speed-up ({CONFIDENCE:.0%})", "<Verdict"], verdicts))
+
+
 def show_standings(standings: Sequence[Standing]) -> None:
-    rows = [
-        [
-            each.entry.name,
-            format_duration(each.entry.latency.median),
-            format_size(each.entry.memory) if each.entry.memory else None,
-            each.score,
-            each.speedup and f"{each.speedup.ratio:.3g} ({each.speedup.low:.3g} to {each.speedup.high:.3g})",
-            _verdict(each),
-        ]
-        for each in standings
-    ]
-    headers = ["Target", ">Median", ">Memory", ">Score", f"<Speed-up ({CONFIDENCE:.0%})", "<Verdict"]
-    Console(highlight=False).print(table(headers, rows))
-    for title, winner in winners(standings).items():
-        rivals = [each.entry for each in standings if each is not winner and not each.entry.wrong]
+    _show_tables(standings)
+    entries = [each.entry for each in standings]
+    for each in standings:
+        if each.speedup and each.speedup.basis == "mean":
+            print(f"The speed-up of {each.entry.name} is that of the means, which the medians do not show.")
+        if each.entry.difference:
+            print(f"{each.entry.difference}.")
+    if not (best := winners(standings)) and any(entry.difference for entry in entries):
+        print("No target wins, since latmond cannot tell whose outputs are right.")
+    for title, winner in best.items():
+        rivals = [each for each in entries if each is not winner.entry and may_win(each, entries)]
         close = title == "fastest" and any(
             speedup(each, winner.entry, len(rivals)).low <= 1 for each in rivals
         )
         if title == "leanest":
             near = 1.01 * (winner.entry.memory or 0)  # Two processes of the same code differ by some pages.
             close = any(each.memory and each.memory < near for each in rivals)
-        print(f"{title.replace('_', ' ').capitalize()}: {winner.entry.name}" + ", within the noise" * close)
+        doubt = ", within the noise" if close else ""
+        print(f"{title.replace('_', ' ').capitalize()}: {winner.entry.name}{doubt}")
     if any(each.speedup and not each.speedup.paired for each in standings):
         print("Saved profiles cannot take turns, so their intervals are wider.")

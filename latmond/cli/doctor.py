@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from latmond.cli.flags import AsJson, ConfigFile, load_settings
+from latmond.cli.measuring import resting
 from latmond.core.text import MESSAGE_LIMIT, clean
 
 Capture = Annotated[
@@ -37,7 +38,8 @@ def doctor(
             f"Saved {clean(str(capture), MESSAGE_LIMIT)}. It is text: read it before you send it.",
             file=sys.stderr,
         )
-    with Console(stderr=True).status("Reading sensors") as spinner:
+    state_dir = str(loaded.settings.state_dir) if "state_dir" in loaded.origins else None
+    with resting("doctor", state_dir, config), Console(stderr=True).status("Reading sensors") as spinner:
         report = examine(loaded, lambda step: spinner.update(plain(step)))
     if as_json:
         print(json.dumps(report, indent=2))

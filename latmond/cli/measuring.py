@@ -9,6 +9,20 @@ from latmond.cli.streams import warn
 
 
 @contextmanager
+def resting(command: str, state_dir: str | None = None, config: Path | None = None) -> Iterator[None]:
+    """Rests a local daemon's canaries, so that they and a command's own load do not disturb each other."""
+    from latmond.store.control import paused
+    from latmond.store.database import StoreError
+
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(paused(state_folder(state_dir, config), f"`latmond {command}` is measuring"))
+        except StoreError as error:
+            warn(f"the daemon's canaries go on, and may disturb this: {error}")
+        yield
+
+
+@contextmanager
 def measuring(
     command: str, state_dir: str | None, config: Path | None
 ) -> Iterator[tuple[Path, Callable[[str, float], None]]]:
@@ -18,19 +32,12 @@ def measuring(
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
-    from latmond.store.control import paused
-    from latmond.store.database import StoreError
-
     console = Console(stderr=True)
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
     # Drawn only between runs, since a thread that draws would compete with them.
     bar = Progress(*columns, console=console, transient=True, auto_refresh=False)
     task = bar.add_task("loading", total=1)
-    with ExitStack() as stack:
-        try:
-            stack.enter_context(paused(state_folder(state_dir, config), f"`latmond {command}` is measuring"))
-        except StoreError as error:
-            warn(f"the daemon's canaries go on, and may disturb this: {error}")
+    with resting(command, state_dir, config), ExitStack() as stack:
         scratch = Path(stack.enter_context(TemporaryDirectory(prefix="latmond-")))
         if console.is_terminal:
             stack.enter_context(bar)

@@ -3,14 +3,17 @@
 import json
 import os
 from collections.abc import Collection
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from latmond.cli.flags import AsJson
+from latmond.cli.flags import AsJson, ConfigFile
+from latmond.cli.measuring import resting
 from latmond.cli.numbers import LEAST_MEMORY, as_sold, count, size, whole
 from latmond.cli.profile_options import typed_flags
+from latmond.cli.state import StateDir
 from latmond.cli.streams import tolerate_ascii
 from latmond.core.errors import InputError
 
@@ -32,7 +35,8 @@ def _own_devices(given: Path | None) -> Path | None:
     return given or (usual if os.path.exists(usual) else None)
 
 
-def _job(prompt: Text, generate: Text, context: Text, batch: str, kv_quant: Text) -> "Job":
+def _job(prompt: Text, generate: Text, context: Text, batch: str, kv_quant: Text, generates: bool) -> "Job":
+    """The context always has room for the prompt and the answer."""
     from latmond.workbench.predict.quants import parse_quant
     from latmond.workbench.predict.roofline import Job
 
@@ -41,8 +45,23 @@ def _job(prompt: Text, generate: Text, context: Text, batch: str, kv_quant: Text
     written = Job.generate if generate is None else whole("--generate", generate)
     if held and read > held:
         raise InputError(f"--prompt {read} is longer than --context {held}")
+    if held and generates:  # A default gives way to what was typed, where that leaves it any room.
+        if generate is None:
+            written = min(written, held // 2 if prompt is None else held - read) or written
+        if prompt is None and written < held:
+            read = min(read, held - written)
+    needed = read + written if generates else read
     bits = Job.kv_bits if kv_quant is None else parse_quant(kv_quant)[1]
-    return Job(read, written, held or read + written, whole("--batch", batch), bits)
+    return Job(read, written, max(held or 0, needed), whole("--batch", batch), bits)
+
+
+def _context_note(context: Text, job: "Job") -> str | None:
+    if context is None or (held := whole("--context", context)) == job.context:
+        return None
+    return (
+        f"A prompt of {job.prompt} tokens and an answer of {job.generate} do not fit in --context {held}, "
+        f"so the figures are for a context of {job.context}."
+    )
 
 
 def _model(path: Path | None, params: Text, active: Text, quant: Text) -> "Model":
@@ -81,7 +100,7 @@ def predict(
     moved: Annotated[Text, _option("SIZE", "With --flops: what a batch reads.", "--bytes")] = None,
     prompt: Annotated[Text, _option("TOKENS", "The prompt's length. Default: 512.")] = None,
     generate: Annotated[Text, _option("TOKENS", "The answer's length. Default: 128.")] = None,
-    context: Annotated[Text, _option("TOKENS", "Held while decoding. Default: prompt and answer.")] = None,
+    context: Annotated[Text, _option("TOKENS", "Held while decoding: prompt and answer, or more.")] = None,
     batch: Annotated[str, _option("COUNT", "Sequences at once.")] = "1",
     kv_quant: Annotated[Text, _option("TYPE", "The KV cache's precision. Default: fp16.")] = None,
     memory: Annotated[Text, _option("SIZE", "The device's memory, of which a model may take 70%.")] = None,
@@ -89,6 +108,8 @@ def predict(
     watts: Annotated[Text, _option("NUMBER", "The device's power at work, for the energy.")] = None,
     devices: Annotated[Path | None, _option("FILE", "Your own devices, in TOML.")] = None,
     show_list: Annotated[bool, typer.Option("--list", help="List the devices.")] = False,
+    state_dir: StateDir = None,
+    config: ConfigFile = None,
     as_json: AsJson = False,
 ) -> None:
     """Predict a model's speed, memory and energy on a device. Exits with 1 if it does not fit."""
@@ -104,7 +125,7 @@ def predict(
         print(json.dumps(rows, indent=2)) if as_json else show_devices(rows)
         return
     # All input is checked before the host is measured.
-    job, of_tokens = _job(prompt, generate, context, batch, kv_quant), (prompt, generate, context, kv_quant)
+    of_tokens = prompt, generate, context, kv_quant
     subject: Model | tuple[float, float]
     if (flops, moved) == (None, None):
         subject = _model(model, params, active_params, quant)
@@ -112,26 +133,29 @@ def predict(
         raise InputError("--flops and --bytes go together, and with no other model or count of tokens")
     else:
         subject = count("--flops", flops, 1, 1e24, "8.2G"), size("--bytes", moved)
-    if not isinstance(subject, tuple) and not subject.generates:
+    encoder = not isinstance(subject, tuple) and not subject.generates
+    job = _job(prompt, generate, context, batch, kv_quant, not encoder)
+    if encoder:
         # A context that is all prompt has set the prompt's length, or agrees with it.
-        unused = ["--generate", "--kv-quant"] + ["--context"] * (job.context != job.prompt)
+        unused = ["--generate", "--kv-quant"] + (["--context"] if job.context != job.prompt else [])
         _refuse(given, unused, "an encoder only reads its --prompt, and keeps no cache")
-    if normal_name(device) in HOSTS:
+    if measured := normal_name(device) in HOSTS:
         _refuse(given, ["--devices"], "the host is measured; name one of the file's with --device")
+    else:
+        _refuse(given, ["--state-dir", "--config"], "it finds the daemon to rest while the host is measured")
     if memory_limit is not None:
         _refuse(given, ["--memory"], "--memory-limit takes its place")
     power = None if watts is None else count("--watts", watts, 0.001, 1e6, "45")
-    target = find_target(
-        device,
-        _own_devices(devices),
-        None if memory is None else size("--memory", as_sold(memory), LEAST_MEMORY),
-        None if memory_limit is None else size("--memory-limit", memory_limit, LEAST_MEMORY),
-    )
+    total = None if memory is None else size("--memory", as_sold(memory), LEAST_MEMORY)
+    limit = None if memory_limit is None else size("--memory-limit", memory_limit, LEAST_MEMORY)
+    with resting("predict", state_dir, config) if measured else nullcontext():
+        target = find_target(device, _own_devices(devices), total, limit)
     chip = target.device.model_copy(update={"decode_watts": power, "prefill_watts": power} if power else {})
     if isinstance(subject, tuple):
         result = judged(predict_work(*subject, chip, job.batch), target, ())
     else:
-        result = judged(predict_model(subject, chip, job), target, (*subject.notes, subject.quant_note))
+        notes = _context_note(context, job), *subject.notes, subject.quant_note
+        result = judged(predict_model(subject, chip, job), target, notes)
     tolerate_ascii()
     print(json.dumps(result, indent=2)) if as_json else show_prediction(result)
     raise typer.Exit(int(result["fits"] is False))

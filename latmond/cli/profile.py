@@ -1,6 +1,7 @@
 """`latmond profile`."""
 
 import json
+import os
 from collections.abc import Callable, Sequence
 from itertools import product
 from pathlib import Path
@@ -33,15 +34,13 @@ def _sweep(flag: str, text: str | None) -> Sequence[int | None]:
 
 def _budget(latency: str | None, memory: str | None) -> "Budget":
     """`--budget 50` is more likely 50 ms than 50 s, and as seconds it could never be missed."""
-    import psutil
-
     from latmond.workbench.grading import Budget
 
     seconds = None if latency is None else numbers.span("--budget", latency)
     if latency and seconds and seconds >= 1 and not latency.strip()[-1].isalpha():
         raise InputError(f"--budget {latency}: give a unit, as in {seconds:g}ms or {seconds:g}s")
-    if memory is None:
-        return Budget(seconds, 0.7 * psutil.virtual_memory().total)
+    if memory is None:  # Not from psutil, whose call can fail on macOS 27.
+        return Budget(seconds, 0.7 * os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
     return Budget(seconds, numbers.size("--memory-budget", memory, numbers.LEAST_MEMORY))
 
 

@@ -13,7 +13,7 @@ from latmond.cli.output import table
 from latmond.core.text import clean
 from latmond.core.units import format_duration, format_size
 from latmond.workbench.grading import Bottleneck, Budget, assess, best_batches
-from latmond.workbench.profile import Profile
+from latmond.workbench.profile import Profile, count_bad
 
 _TENSORS, _OPERATORS = 6, 5
 
@@ -83,7 +83,8 @@ def _facts(profile: Profile) -> Iterator[tuple[str, str]]:
     yield "Outputs", _tensors(profile.signature.get("outputs", ()))
     if found := profile.outputs:
         extent = "" if found["min"] is None else f"from {found['min']:.3g} to {found['max']:.3g}, "
-        yield "Values", f"{extent}{found['non_finite']:,} of {found['values']:,} not finite"
+        masked = f"{found['masked']:,} masked with -inf, " if "masked" in found else ""
+        yield "Values", f"{extent}{masked}{count_bad(found):,} of {found['values']:,} NaN or overflowed"
     top = profile.operators[:_OPERATORS]
     yield "Operators", ", ".join(f"{each['operator']} {each['share']:.0%}" for each in top)
 

@@ -9,7 +9,6 @@ import os
 import re
 import shlex
 import sys
-from importlib import metadata
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -18,28 +17,30 @@ SERVICE_PREFIX = "/opt/latmond"
 _CLONE = Path(__file__).parents[2]
 
 
-def _pip(package: metadata.Distribution | None, *arguments: str) -> str:
-    by_uv = package and (package.read_text("INSTALLER") or "").strip() == "uv"  # Its environments lack pip.
-    pip = ["uv", "pip", "install", "--python", sys.executable]
-    words = pip if by_uv else [sys.executable, "-m", "pip", "install"]
+def _pip(installer: str, *arguments: str) -> str:
+    by_uv = ["uv", "pip", "install", "--python", sys.executable]  # Its environments have no pip.
+    words = by_uv if installer == "uv" else [sys.executable, "-m", "pip", "install"]
     as_root = sys.prefix == SERVICE_PREFIX and not os.access(sys.prefix, os.W_OK)
     return shlex.join([*(["sudo"] if as_root else []), *words, *arguments])
 
 
 def install_command(extra: str) -> str:
     """One line for a shell, which works from any folder."""
+    from importlib import metadata  # Here, since every worker imports this module.
+
     package = next(iter(metadata.distributions(name="latmond")), None)
     if package is None:  # It runs from a clone that was never installed.
-        return _pip(None, "--editable", f"{_CLONE}[{extra}]")
+        return _pip("pip", "--editable", f"{_CLONE}[{extra}]")
+    installer = (package.read_text("INSTALLER") or "").strip()
     origin = json.loads(package.read_text("direct_url.json") or "{}")
     if vcs := origin.get("vcs_info"):
-        return _pip(package, f"latmond[{extra}] @ {vcs['vcs']}+{origin['url']}@{vcs['commit_id']}")
+        return _pip(installer, f"latmond[{extra}] @ {vcs['vcs']}+{origin['url']}@{vcs['commit_id']}")
     clone = unquote(urlsplit(origin.get("url", "")).path)
     if "dir_info" in origin and os.path.isfile(f"{clone}/pyproject.toml"):
         if sys.prefix == SERVICE_PREFIX:
             return shlex.join(["make", "-C", clone, "install", f"EXTRAS={extra}"])
         editable = ["--editable"] if origin["dir_info"].get("editable") else []
-        return _pip(package, *editable, f"{clone}[{extra}]")
+        return _pip(installer, *editable, f"{clone}[{extra}]")
     # It came from a wheel, or its clone is gone. The extra's own packages come to the same.
     lines = [line for line in package.requires or () if re.search(rf"extra == ['\"]{extra}['\"]", line)]
-    return _pip(package, *(line.partition(";")[0].strip() for line in lines))
+    return _pip(installer, *(line.partition(";")[0].strip() for line in lines))

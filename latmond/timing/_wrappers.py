@@ -15,6 +15,11 @@ Function = Callable[..., Any]
 def wrap(function: Function, name: str) -> Any:
     if isinstance(function, staticmethod | classmethod):
         return type(function)(wrap(function.__func__, name))
+    if isinstance(function, type):  # A wrapper is no class, so isinstance and subclasses would break.
+        raise TypeError(
+            f"timed({name!r}) decorates a function, and {function.__name__} is a class; "
+            "put it on a method, such as __init__ or __call__"
+        )
     if not callable(function):
         raise TypeError(f"timed({name!r}) decorates a function, not a {type(function).__name__}")
     # An object's attributes stay its own: a copy would go stale.

@@ -6,16 +6,19 @@ from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 
+from latmond.core.probes import Canary
 from latmond.core.stats import Summary, median, summarize
 from latmond.core.text import clean
+from latmond.workbench.agreement import Outputs, differences
 from latmond.workbench.grading import score, variation
-from latmond.workbench.profile import Progress
+from latmond.workbench.profile import Progress, count_bad
 from latmond.workbench.profile_files import Saved
-from latmond.workbench.runners import running
-from latmond.workbench.speedup import Speedup, paired, unpaired
-from latmond.workbench.targets import Target
+from latmond.workbench.runners import Runner, running
+from latmond.workbench.speedup import Speedup, Totals, paired, paired_means, unpaired, unpaired_means
+from latmond.workbench.targets import BUILT_IN, Target
 
 MAX_SAMPLES = 1_000_000
 _TURN_SECONDS, _TURN_RUNS, _LEAST_TURNS = 0.01, 200, 2
@@ -33,6 +36,16 @@ class Entry:
     peaks: list[float] = field(default_factory=list)
     device: str | None = None
     wrong: bool = False
+    round_starts: list[int] = field(default_factory=list)
+    """Where each round or stretch begins in `samples`."""
+    outputs: Outputs = field(default_factory=Outputs)
+    difference: str | None = None
+    """How its outputs differ from those of the first target whose outputs are known."""
+
+    @cached_property
+    def totals(self) -> Totals:
+        edges = pairwise([*(self.round_starts or [0]), len(self.samples)])
+        return [(sum(self.samples[start:end]), end - start) for start, end in edges]
 
     @cached_property
     def latency(self) -> Summary:
@@ -46,10 +59,37 @@ class Entry:
 def saved_entry(name: str, saved: Saved) -> Entry:
     samples, peak = saved.samples_seconds, saved.peak_memory_bytes
     size = -(-len(samples) // _STRETCHES)
-    stretches = [samples[at : at + size] for at in range(0, len(samples), size)]
+    starts = list(range(0, len(samples), size))
+    stretches = [samples[at : at + size] for at in starts]
     wrong = any(each.get("kind") == "outputs" for each in saved.bottlenecks)
     device = clean(saved.device) if saved.device else None
-    return Entry(clean(name, 200), None, samples, stretches, [peak] if peak else [], device, wrong)
+    entry = Entry(clean(name, 200), None, samples, stretches, [peak] if peak else [], device, wrong, starts)
+    if saved.outputs and saved.name.partition(" on ")[0] not in BUILT_IN:
+        entry.outputs = Outputs([], saved.outputs.values, saved.outputs.min, saved.outputs.max)
+    return entry
+
+
+def _is_own(target: Target) -> bool:
+    return isinstance(target.what, Canary) and target.what.model not in BUILT_IN
+
+
+async def _start(entry: Entry, runner: Runner, scratch: Path) -> None:
+    entry.device = (await runner.load())["device"]
+    # The first run's outputs, since later ones may depend on how many runs there were.
+    if _is_own(runner.target) and len(files := entry.outputs.files) < 2:
+        files.append(scratch / f"outputs-{id(entry)}-{len(files)}")
+        await runner.ask("save", path=str(files[-1]))
+    await runner.time(_TURN_SECONDS, _TURN_RUNS)
+    entry.rounds.append([])
+    entry.round_starts.append(len(entry.samples))
+
+
+async def _finish(entry: Entry, runner: Runner) -> None:
+    entry.peaks += filter(None, [await runner.peak_memory()])
+    facts = await runner.inspect()
+    entry.wrong |= bool(facts.get("wrong") or count_bad(facts.get("outputs")))
+    if _is_own(runner.target) and (found := facts["outputs"]):
+        entry.outputs = Outputs(entry.outputs.files, found["values"], found["min"], found["max"])
 
 
 async def _round(entries: Sequence[Entry], seconds: float, samples: float, scratch: Path) -> None:
@@ -59,9 +99,7 @@ async def _round(entries: Sequence[Entry], seconds: float, samples: float, scrat
         for entry in random.sample(entries, len(entries)):
             assert entry.target
             runner = await stack.enter_async_context(running(entry.target, scratch))
-            entry.device = (await runner.load())["device"]
-            await runner.time(_TURN_SECONDS, _TURN_RUNS)
-            entry.rounds.append([])
+            await _start(entry, runner, scratch)
             runners.append((entry, runner))
         end = time.perf_counter() + seconds * len(entries)
         while len(entries[0].rounds[-1]) < _LEAST_TURNS or (
@@ -70,13 +108,11 @@ async def _round(entries: Sequence[Entry], seconds: float, samples: float, scrat
             random.shuffle(runners)
             for entry, runner in runners:
                 lengths = [length for _, length in await runner.time(_TURN_SECONDS, _TURN_RUNS)]
-                lengths = lengths[1:] or lengths  # The first finds another's data in the caches.
                 entry.samples += lengths
-                entry.rounds[-1].append(median(lengths))
+                # The first finds another's data in the caches, so it is not typical.
+                entry.rounds[-1].append(median(lengths[1:] or lengths))
         for entry, runner in runners:
-            entry.peaks += filter(None, [await runner.peak_memory()])
-            facts = await runner.inspect()
-            entry.wrong |= bool(facts.get("wrong") or (facts.get("outputs") or {}).get("non_finite"))
+            await _finish(entry, runner)
 
 
 async def interleave(
@@ -89,11 +125,34 @@ async def interleave(
             show(done / rounds)
 
 
+async def compare_outputs(entries: Sequence[Entry]) -> None:
+    """Fills in each `difference`. The scratch folder of `interleave` must still be there."""
+    if len(known := [entry for entry in entries if entry.outputs.known and not entry.wrong]) > 1:
+        found = await differences(known[0].outputs, [entry.outputs for entry in known[1:]])
+        for entry, difference in zip(known[1:], found, strict=True):
+            if difference:
+                entry.difference = f"{entry.name} gives other outputs than {known[0].name}: {difference}"
+
+
 def speedup(first: Entry, other: Entry, comparisons: int = 1) -> Speedup:
-    if not (first.target and other.target):
-        return unpaired([*map(median, first.rounds)], [*map(median, other.rounds)], comparisons)
-    rounds = zip(first.rounds, other.rounds, strict=True)
-    return paired([median(a / b for a, b in zip(*turns, strict=True)) for turns in rounds], comparisons)
+    """That of a typical run, which noise disturbs least, unless the means show that it misleads."""
+    comparisons *= 2  # Either interval may be the one that is wrong.
+    if first.target and other.target:
+        rounds = zip(first.rounds, other.rounds, strict=True)
+        ratios = [median(a / b for a, b in zip(*turns, strict=True)) for turns in rounds]
+        typical, mean = paired(ratios, comparisons), paired_means(first.totals, other.totals, comparisons)
+    else:
+        medians = [*map(median, first.rounds)], [*map(median, other.rounds)]
+        typical = unpaired(*medians, comparisons)
+        mean = unpaired_means(first.totals, other.totals, medians, comparisons)
+    return typical if mean.low <= typical.ratio <= mean.high else mean
+
+
+def may_win(entry: Entry, entries: Sequence[Entry]) -> bool:
+    """Where outputs differ, nothing tells which are right, unless another target bears out the first's."""
+    agreeing = [each for each in entries if not (each.wrong or each.difference)]
+    disputed = len(agreeing) < 2 and any(each.difference for each in entries)
+    return not (entry.wrong or entry.difference or disputed)
 
 
 @dataclass(frozen=True)
@@ -101,7 +160,8 @@ class Standing:
     entry: Entry
     speedup: Speedup | None
     """Over the first entry."""
-    score: int
+    score: int | None
+    """None where its outputs are in dispute."""
 
     @property
     def ratio(self) -> float:
@@ -116,25 +176,26 @@ def rank(entries: Sequence[Entry]) -> list[Standing]:
     """The fastest and the leanest set the budget of the score."""
     speedups = [None, *(speedup(entries[0], other, len(entries) - 1) for other in entries[1:])]
     ratios = [each.ratio if each else 1.0 for each in speedups]
-    sound = [(ratio, entry) for ratio, entry in zip(ratios, entries, strict=True) if not entry.wrong]
+    sound = [(ratio, entry) for ratio, entry in zip(ratios, entries, strict=True) if may_win(entry, entries)]
     fastest = max((ratio for ratio, _ in sound), default=1.0)
     # Memory counts for all or for none, or not knowing it would be an advantage.
     least = min((entry.memory or 0 for _, entry in sound), default=0)
     standings = []
     for entry, found, ratio in zip(entries, speedups, ratios, strict=True):
         memory = entry.memory / least if entry.memory and least else None
-        total = 0 if entry.wrong else score(fastest / ratio, memory, variation(entry.latency))[0]
-        standings.append(Standing(entry, found, total))
+        total = score(fastest / ratio, memory, variation(entry.latency))[0]
+        unranked = 0 if entry.wrong else None
+        standings.append(Standing(entry, found, total if may_win(entry, entries) else unranked))
     return standings
 
 
 def winners(standings: Sequence[Standing]) -> dict[str, Standing]:
-    """One whose outputs are wrong wins nothing."""
-    sound = [each for each in standings if not each.entry.wrong]
+    entries = [each.entry for each in standings]
+    sound = [each for each in standings if may_win(each.entry, entries)]
     weighed = [each for each in sound if each.entry.memory]
     found = {
         "fastest": max(sound, key=lambda each: each.ratio, default=None),
         "leanest": min(weighed, key=lambda each: each.entry.memory or 0, default=None),
-        "best_overall": max(sound, key=lambda each: each.score, default=None),
+        "best_overall": max(sound, key=lambda each: each.score or 0, default=None),
     }
     return {title: each for title, each in found.items() if each}

@@ -7,7 +7,7 @@ from typing import Literal
 
 from latmond.core.stats import Summary, clamp, kendall_tau
 from latmond.core.units import MIB, format_duration, format_rate, format_size
-from latmond.workbench.profile import Profile
+from latmond.workbench.profile import Profile, count_bad
 
 WEIGHTS = {"latency": 0.5, "memory": 0.3, "stability": 0.2}
 USUAL_LATENCY = 0.1
@@ -79,7 +79,7 @@ def _severity(value: float, medium: float, high: float) -> Severity:
 
 
 def _bad_outputs(profile: Profile) -> str | None:
-    bad = (profile.outputs or {}).get("non_finite")
+    bad = count_bad(profile.outputs)
     return f"NaN or infinite output values: {bad}" if bad else profile.wrong
 
 

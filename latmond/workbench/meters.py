@@ -5,10 +5,13 @@ import sys
 import threading
 import time
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from statistics import fmean
 from typing import Self
+
+import psutil
 
 from latmond.core.readings import Quantity, UnavailableError, close_sensor
 from latmond.core.units import KIB
@@ -30,6 +33,38 @@ def _device_memory(process: Path) -> int:
     return sum(clients.values())
 
 
+def _children(pid: int, procfs: Path) -> list[int]:
+    with suppress(OSError, psutil.Error):
+        if sys.platform == "darwin":
+            return [child.pid for child in psutil.Process(pid).children()]
+        files = procfs.glob(f"{pid}/task/*/children")  # psutil would read every process of the host.
+        return [int(child) for file in files for child in file.read_bytes().split()]
+    return []
+
+
+def _family_memory(pid: int, procfs: Path, parent: Sequence[bytes] = ()) -> int:
+    """Of a process and all below it. A page that several share, as after a fork, counts once."""
+    children, own, lines = _children(pid, procfs), 0, list[bytes]()
+    with suppress(OSError, KeyError, UnavailableError):  # It may have ended.
+        if sys.platform == "darwin":
+            own = libsystem().usage(pid)["footprint"]
+        else:
+            rollup = (procfs / f"{pid}/smaps_rollup").read_bytes()
+            # Between vfork and exec a child shows its parent's memory, with the same addresses and RSS.
+            if (lines := rollup.splitlines()[:2]) != parent:
+                own = _sizes(rollup)[b"Pss"] + _device_memory(procfs / str(pid))
+    return own + sum(_family_memory(child, procfs, lines) for child in children)
+
+
+def _sizes(text: bytes) -> dict[bytes, int]:
+    return {key: int(size) * KIB for key, size in re.findall(rb"^(\w+):\s+(\d+) kB", text, re.MULTILINE)}
+
+
+def memory_with_children(pid: int, procfs: Path = Path("/proc")) -> int:
+    """Bytes now. 0 if it has no child, which is cheap to find out."""
+    return _family_memory(pid, procfs) if _children(pid, procfs) else 0
+
+
 def memory_of(pid: int, procfs: Path = Path("/proc")) -> tuple[int, int] | None:
     """Bytes now, and the most so far as far as the system tells. Both include what it holds on a GPU."""
     with suppress(OSError, KeyError, UnavailableError):
@@ -37,9 +72,8 @@ def memory_of(pid: int, procfs: Path = Path("/proc")) -> tuple[int, int] | None:
             footprint = libsystem().usage(pid)["footprint"]
             return footprint, footprint
         process = procfs / str(pid)
-        sizes = dict(re.findall(rb"^(Vm\w+):\s+(\d+) kB", (process / "status").read_bytes(), re.MULTILINE))
-        held = _device_memory(process)
-        return int(sizes[b"VmRSS"]) * KIB + held, int(sizes[b"VmHWM"]) * KIB + held
+        sizes, held = _sizes((process / "status").read_bytes()), _device_memory(process)
+        return sizes[b"VmRSS"] + held, sizes[b"VmHWM"] + held
     return None
 
 

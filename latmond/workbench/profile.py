@@ -34,6 +34,11 @@ class Effort:
     warmup: int = 3
 
 
+def count_bad(outputs: Mapping[str, Any] | None) -> int:
+    """The values that are NaN or infinite, without those that are masked."""
+    return int(outputs["non_finite"] - outputs.get("masked", 0)) if outputs else 0
+
+
 @dataclass
 class Profile:
     """Times are seconds from the start of the measurement."""

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, FiniteFloat, ValidationError
 
+from latmond.core.decoding import decode_text
 from latmond.core.errors import InputError
 from latmond.core.text import describe
 from latmond.series.read import load
@@ -60,6 +61,12 @@ def as_report(profiles: Sequence[Profile], budget: Budget) -> dict[str, Any]:
     }
 
 
+class _Range(BaseModel):
+    values: int | None = None
+    min: FiniteFloat | None = None
+    max: FiniteFloat | None = None
+
+
 class Saved(BaseModel):
     """What `compare` needs of a profile."""
 
@@ -67,6 +74,7 @@ class Saved(BaseModel):
     samples_seconds: list[Annotated[float, Field(ge=1e-9, lt=1e9)]] = Field(min_length=1)
     peak_memory_bytes: Annotated[float, Field(ge=1, lt=1e18)] | None = None
     device: str | None = None
+    outputs: _Range | None = None
     bottlenecks: list[dict[str, str]] = []
 
 
@@ -77,7 +85,7 @@ class _Report(BaseModel):
 
 def read_saved(path: str) -> list[Saved]:
     try:
-        return _Report.model_validate(json.loads(load(path))).profiles
+        return _Report.model_validate(json.loads(decode_text(load(path)))).profiles
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"]))
@@ -95,7 +103,7 @@ def _events(profile: Profile, pid: int, origin: float) -> Iterator[dict[str, Any
         return {"ph": "X", "pid": pid, "tid": tid, "name": name, **times, "args": args}
 
     yield {"ph": "M", "pid": pid, "name": "process_name", "args": {"name": profile.target.name}}
-    for tid, name in enumerate(["phases", "runs", *["operators of one run"] * bool(profile.nodes)], 1):
+    for tid, name in enumerate(["phases", "runs", *(["operators of one run"] if profile.nodes else [])], 1):
         yield {"ph": "M", "pid": pid, "tid": tid, "name": "thread_name", "args": {"name": name}}
     yield from (span(1, *phase) for phase in profile.phases)
     yield from (span(2, "run", *run) for run in zip(profile.starts, profile.samples, strict=True))

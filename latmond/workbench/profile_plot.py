@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from latmond.core.stats import quantile
+from latmond.core.text import clean
 from latmond.core.units import MIB, format_duration
 from latmond.workbench.plot import drawing, extremes
 from latmond.workbench.profile import Profile
@@ -13,11 +14,16 @@ from latmond.workbench.profile import Profile
 _SHARES = [at / 200 for at in range(201)]
 
 
+def _as_text(name: str) -> str:
+    """matplotlib would read what stands between two dollar signs as a formula."""
+    return clean(name, 200).replace("$", r"\$")
+
+
 def _series(runs: Any, spread: Any, memory: Any, profiles: Sequence[Profile]) -> None:
     for profile in profiles:
         began, shown = profile.starts[0], extremes(profile.samples)
         times, lengths = [profile.starts[at] - began for at in shown], [profile.samples[at] for at in shown]
-        runs.plot(times, lengths, ".", markersize=3, label=profile.target.name.replace("$", r"\$"))
+        runs.plot(times, lengths, ".", markersize=3, label=_as_text(profile.target.name))
         ordered = sorted(profile.samples)
         spread.plot([100 * share for share in _SHARES], [quantile(ordered, share) for share in _SHARES])
         memory.plot([at - began for at, _ in profile.memory], [held / MIB for _, held in profile.memory])
@@ -37,14 +43,14 @@ def _scaling(axes: Any, profiles: Sequence[Profile], swept: str) -> None:
         target = profile.target
         fixed = f", size {target.size}" if swept == "batch" and target.size else ""
         lines[target.label + fixed].append((getattr(target, swept), profile.throughput))
-    for (name, points), marker in zip(lines.items(), "os^vD" * len(lines), strict=False):
-        axes.plot(*zip(*points, strict=True), color="dimgrey", marker=marker, label=name.replace("$", r"\$"))
+    for points, marker in zip(lines.values(), "os^vD" * len(lines), strict=False):
+        axes.plot(*zip(*points, strict=True), color="dimgrey", marker=marker)
     ticks = sorted({getattr(each.target, swept) for each in profiles})
     axes.set_xscale("log", base=2)
     axes.set_xticks(ticks, map(str, ticks))
     axes.set(title="Throughput", xlabel=swept, ylabel="items a second", ylim=(0, None))
     if len(lines) > 1:
-        axes.legend(frameon=False, fontsize=8)
+        axes.legend(axes.lines, [*map(_as_text, lines)], frameon=False, fontsize=8)
 
 
 def _last_panel(axes: Any, profiles: Sequence[Profile]) -> None:
@@ -52,7 +58,7 @@ def _last_panel(axes: Any, profiles: Sequence[Profile]) -> None:
     if swept:
         _scaling(axes, profiles, swept[0])
     elif len(profiles) == 1 and (top := profiles[0].operators[7::-1]):
-        axes.barh([each["operator"] for each in top], [100 * each["share"] for each in top])
+        axes.barh([_as_text(each["operator"]) for each in top], [100 * each["share"] for each in top])
         axes.set(title="Costliest operators", xlabel="% of a run")
     else:
         axes.remove()

@@ -1,8 +1,12 @@
 """Runs a target: a model in a supervised worker of its own, or completions on an LLM server."""
 
+import asyncio
+import os
+import signal
+import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,13 +18,15 @@ from latmond.core.probes import Canary
 from latmond.core.stats import median
 from latmond.core.supervisor import Child, ChildError, Message
 from latmond.core.text import clean
-from latmond.workbench.meters import memory_of
+from latmond.workbench.meters import memory_of, memory_with_children
 from latmond.workbench.targets import Target
 
 if TYPE_CHECKING:
     from latmond.canaries.llm.server import LlmServer
 
 _LLM_FIGURES = ("tokens", "first_token_seconds", "decode_tokens_per_second", "prefill_tokens_per_second")
+_WATCH_SECONDS, _WATCH_SHARE = 0.02, 0.1
+"""How often a function's child processes are looked at, and the most of a core that this may take."""
 
 Facts = dict[str, Any]
 """Fields of a Profile."""
@@ -50,7 +56,7 @@ class Runner(ABC):
     def memory(self) -> float | None:
         return None
 
-    async def ask(self, do: str) -> Message:
+    async def ask(self, do: str, **arguments: Any) -> Message:
         """For what only a worker can answer."""
         return {}
 
@@ -68,14 +74,28 @@ class WorkerRunner(Runner):
         )
         self._canary, self._most = canary, 0
         self._child = Child("latmond.canaries.profiler", python=canary.python, env=env)
+        self._group: int | None = None
+
+    async def _watch_children(self) -> None:
+        """A function's child may live only during a run, so it is looked for while the worker works."""
+        cost = 0.0
+        while self._canary.backend == "python" and (pid := self._child.pid):
+            self._group = pid
+            await asyncio.sleep(max(_WATCH_SECONDS, cost / _WATCH_SHARE))
+            began = time.thread_time()
+            self._most = max(self._most, memory_with_children(pid))
+            cost = time.thread_time() - began
 
     async def ask(self, do: str, **arguments: Any) -> Message:
         timeout = self.target.timeout + min(arguments.get("seconds", 0), 1)
+        watcher = asyncio.create_task(self._watch_children())
         try:
             reply = await self._child.call({"do": do, **arguments}, timeout)
         except ChildError as error:
-            advice = "; --timeout allows more" * (error.kind == "timeout")
+            advice = "; --timeout allows more" if error.kind == "timeout" else ""
             raise InputError(f"{self.target.name}: {error}{advice}") from error
+        finally:
+            watcher.cancel()
         if "failed" in reply:
             raise InputError(f"{self.target.name}: {reply['failed']}")
         return reply
@@ -90,8 +110,9 @@ class WorkerRunner(Runner):
     def memory(self) -> float | None:
         if not (self._child.pid and (found := memory_of(self._child.pid))):
             return None
-        self._most = max(self._most, found[1])
-        return found[0]
+        held = max(found[0], memory_with_children(self._child.pid))
+        self._most = max(self._most, found[1], held)
+        return held
 
     async def peak_memory(self) -> float | None:
         return max(self._most, (await self.ask("peak"))["bytes"]) if self.memory() else None
@@ -101,6 +122,9 @@ class WorkerRunner(Runner):
 
     async def close(self) -> None:
         await self._child.stop()
+        if self._group:  # What the function started would outlive it, and slow the targets that follow.
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._group, signal.SIGTERM)
 
 
 class ServerRunner(Runner):

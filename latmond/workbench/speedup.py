@@ -3,12 +3,15 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import NormalDist, fmean, stdev
+from statistics import NormalDist, fmean, pvariance, stdev
 
 CONFIDENCE = 0.99
 """For all the intervals of one comparison together."""
 UNSEEN_DRIFT = 0.05
 """The deviation allowed between two processes or two days, which one saved profile cannot show."""
+
+Totals = Sequence[tuple[float, int]]
+"""The seconds and the number of runs, for each round or stretch."""
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,8 @@ class Speedup:
     low: float
     high: float
     paired: bool
+    basis: str = "median"
+    """Or `mean`."""
 
     @property
     def verdict(self) -> str:
@@ -42,21 +47,59 @@ def student(confidence: float, freedom: int) -> float:
     return math.sqrt(freedom) * math.tan(low)
 
 
-def _interval(centre: float, half: float, *, paired: bool) -> Speedup:
+def _interval(centre: float, half: float, basis: str, *, paired: bool) -> Speedup:
     ratio, margin = math.exp(centre), math.exp(min(half, 100))
-    return Speedup(ratio, ratio / margin, ratio * margin, paired)
+    return Speedup(ratio, ratio / margin, ratio * margin, paired, basis)
+
+
+def _critical(comparisons: int, rounds: int | None = None) -> float:
+    risk = (1 - CONFIDENCE) / comparisons
+    return student(1 - risk, rounds - 1) if rounds else NormalDist().inv_cdf(1 - risk / 2)
+
+
+def _drift(medians: Sequence[float]) -> float:
+    """A variance. Slow drift does not average out, so all the spread between stretches counts."""
+    return UNSEEN_DRIFT**2 + (stdev(map(math.log, medians)) ** 2 if len(medians) > 1 else 0)
 
 
 def paired(ratios: Sequence[float], comparisons: int = 1) -> Speedup:
     """From one ratio for each round. Only rounds are independent: runs share their process's luck."""
     logs = [math.log(ratio) for ratio in ratios]
-    critical = student(1 - (1 - CONFIDENCE) / comparisons, len(logs) - 1)
-    return _interval(fmean(logs), critical * stdev(logs) / math.sqrt(len(logs)), paired=True)
+    half = _critical(comparisons, len(logs)) * stdev(logs) / math.sqrt(len(logs))
+    return _interval(fmean(logs), half, "median", paired=True)
 
 
 def unpaired(first: Sequence[float], other: Sequence[float], comparisons: int = 1) -> Speedup:
-    """From the medians of stretches of each. Slow drift does not average out, so all their spread counts."""
-    sides = [[math.log(seconds) for seconds in side] for side in (first, other)]
-    variance = sum(UNSEEN_DRIFT**2 + (stdev(side) ** 2 if len(side) > 1 else 0) for side in sides)
-    critical = NormalDist().inv_cdf(1 - (1 - CONFIDENCE) / comparisons / 2)
-    return _interval(fmean(sides[0]) - fmean(sides[1]), critical * math.sqrt(variance), paired=False)
+    """From the medians of stretches of each."""
+    centre = fmean(map(math.log, first)) - fmean(map(math.log, other))
+    half = _critical(comparisons) * math.sqrt(_drift(first) + _drift(other))
+    return _interval(centre, half, "median", paired=False)
+
+
+def _log_mean(totals: Totals) -> float:
+    return math.log(sum(seconds for seconds, _ in totals) / sum(runs for _, runs in totals))
+
+
+def _without_each(totals: Totals) -> list[float]:
+    """The log of the mean with each part left out in turn. A lone part cannot be."""
+    return [_log_mean([*totals[:at], *totals[at + 1 :]] or totals) for at in range(len(totals))]
+
+
+def _jackknife(estimates: Sequence[float]) -> float:
+    """The variance of an estimate. One stall in one round makes it large, and so proves nothing."""
+    return (len(estimates) - 1) * pvariance(estimates)
+
+
+def paired_means(first: Totals, other: Totals, comparisons: int = 1) -> Speedup:
+    variance = _jackknife([a - b for a, b in zip(_without_each(first), _without_each(other), strict=True)])
+    half = _critical(comparisons, len(first)) * math.sqrt(variance)
+    return _interval(_log_mean(first) - _log_mean(other), half, "mean", paired=True)
+
+
+def unpaired_means(
+    first: Totals, other: Totals, medians: Sequence[Sequence[float]], comparisons: int = 1
+) -> Speedup:
+    """`medians` has those of each side's stretches."""
+    variance = sum(map(_drift, medians)) + sum(_jackknife(_without_each(side)) for side in (first, other))
+    half = _critical(comparisons) * math.sqrt(variance)
+    return _interval(_log_mean(first) - _log_mean(other), half, "mean", paired=False)

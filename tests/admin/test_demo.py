@@ -1,6 +1,5 @@
 import time
 from contextlib import suppress
-from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -11,6 +10,7 @@ from latmond.admin.demo import FAST, Narrator, Pace, calm, leak_found, load_blam
 from latmond.admin.demo_children import HOG, LEAK, DemoError, child, daemon
 from latmond.cli import app
 from latmond.core.errors import InputError
+from latmond.core.readings import Quantity
 from latmond.core.readings import Quantity as Q
 from latmond.core.units import MIB
 from latmond.export.status import status_of
@@ -58,7 +58,8 @@ def test_a_miss_is_said_and_exits_with_1(monkeypatch):
 
 
 def test_it_refuses_a_machine_short_of_memory(monkeypatch):
-    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=600 * MIB))
+    monkeypatch.delattr(psutil, "virtual_memory")  # It can fail on macOS 27.
+    monkeypatch.setattr(demo, "read_memory", lambda _: {Quantity.MEMORY_AVAILABLE: {(): 600 * MIB}})
     with pytest.raises(InputError, match=r"needs 1\.5 GiB of memory, and 600 MiB is available"):
         demo.run(FAST, print)
 

@@ -218,3 +218,34 @@ def test_capacity(run, tmp_path):
     )
     assert json.loads(run(f"{line} --json")[1])["limit_bytes"] == 96.5 * GIB
     assert run(f"capacity --path.procfs {tmp_path}/none")[0] == 2
+
+
+@pytest.mark.parametrize(
+    ("flags", "tokens", "noted"),
+    [
+        ("--context 512 --generate 8000", (512, 8000, 8512), True),
+        ("--context 512 --prompt 500 --generate 100", (500, 100, 600), True),
+        ("--context 512 --prompt 512", (512, 128, 640), True),
+        ("--context 512 --prompt 500", (500, 12, 512), False),
+        ("--context 512 --generate 100", (412, 100, 512), False),
+        ("--context 512", (384, 128, 512), False),
+        ("--context 64", (32, 32, 64), False),
+        ("--context 8k", (512, 128, 8192), False),
+    ],
+)
+def test_the_context_holds_the_prompt_and_the_answer(ask, flags, tokens, noted):
+    found = ask(f"--device m2-max --params 70B {flags}")
+    assert tuple(found[f"{key}_tokens"] for key in ("prompt", "generated", "context")) == tokens
+    assert any("do not fit in --context" in note for note in found["notes"]) == noted
+    same = ask(f"--device m2-max --params 70B --context {tokens[2]}")
+    assert all(found[key] == same[key] for key in ("kv_cache_bytes", "decode_tokens_per_second"))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("name", ["config.json", "config.json.txt"])
+def test_a_config_as_people_save_it(ask, tmp_path, encoding, name):
+    sizes = ("hidden_size", "num_hidden_layers", "num_attention_heads", "intermediate_size", "vocab_size")
+    text = json.dumps(dict.fromkeys(sizes, 64) | {"_name_or_path": "modèle"}, indent=2, ensure_ascii=False)
+    (tmp_path / "clean.json").write_text(text)
+    (tmp_path / name).write_text(f"\n\n  {text}\n", encoding, newline="\r\n")
+    assert ask(f"{tmp_path / name} --device m1") == ask(f"{tmp_path}/clean.json --device m1")

@@ -208,9 +208,14 @@ def test_an_llm_server_is_timed_but_never_woken(run):
 
 def test_a_daemon_s_canaries_rest_meanwhile(run, start, tmp_path):
     daemon = start("--state-dir", tmp_path / "state")
-    daemon.until_probed(device="cpu")
-    assert run(f"profile work:quick --duration 0.5 --state-dir {tmp_path}/state")[0] == 0
-    assert "`latmond profile` is measuring" in str(daemon.lines())
+    for line in (
+        "profile work:quick --duration 0.5",
+        "predict --params 100M --device host-cpu",
+        "doctor --canary.gpu off",
+    ):
+        daemon.until_probed(device="cpu")
+        assert run(f"{line} --state-dir {tmp_path}/state")[0] in (0, 1)
+        assert f"`latmond {line.split()[0]}` is measuring" in str(daemon.lines())
 
 
 @pytest.mark.alone

@@ -75,7 +75,7 @@ def test_an_environment_from_uv_has_no_pip(installed, clone):
 
 
 def test_a_clone_that_was_never_installed(monkeypatch):
-    monkeypatch.setattr(install.metadata, "distributions", lambda name: [])
+    monkeypatch.setattr("importlib.metadata.distributions", lambda name: [])
     assert shlex.split(install_command("plot")) == [*PIP, "--editable", f"{ROOT}[plot]"]
 
 

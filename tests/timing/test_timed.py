@@ -206,3 +206,11 @@ def test_a_name_is_needed(name):
 def test_an_enum_names_a_timer_by_its_value(clock):
     clock.spend(Enum("Step", {"A": "a"}, type=str).A, 1)
     assert list(map(str, timing.names())) == ["a"]
+
+
+def test_a_class_is_refused_since_it_would_stop_being_one():
+    with pytest.raises(TypeError, match="Model is a class; put it on a method"):
+
+        @timed("a")
+        class Model:
+            pass

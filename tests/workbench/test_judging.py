@@ -8,11 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from latmond.canaries.onnx_trace import read_trace
+from latmond.core.stats import median
 from latmond.core.units import GIB, MIB
-from latmond.workbench.compare import Entry, rank, speedup, winners
+from latmond.workbench.compare import Entry, rank, saved_entry, speedup, winners
 from latmond.workbench.grading import Budget, assess, best_batches, score
-from latmond.workbench.meters import mean_watts, memory_of
+from latmond.workbench.meters import mean_watts, memory_of, memory_with_children
 from latmond.workbench.profile import Profile
+from latmond.workbench.profile_files import Saved
 from latmond.workbench.speedup import student, unpaired
 from latmond.workbench.targets import Choices, resolve
 from tests.support.needs import linux_only
@@ -40,7 +42,14 @@ def entry(rng, factor=1.0, memory=MIB, drift=(1,) * 8):
     """Each process has its own luck, far larger than the noise between turns."""
     lucks = [factor * shared * rng.lognormvariate(0, 0.04) for shared in drift]
     rounds = [[luck * rng.lognormvariate(0, 0.01) for _ in range(5)] for luck in lucks]
-    return Entry(str(factor), TARGET, [each for turns in rounds for each in turns], rounds, [memory])
+    return Entry(
+        str(factor),
+        TARGET,
+        [each for turns in rounds for each in turns],
+        rounds,
+        [memory],
+        round_starts=[*range(0, 40, 5)],
+    )
 
 
 def test_a_process_s_luck_and_a_drifting_machine_are_no_difference():
@@ -52,6 +61,34 @@ def test_a_process_s_luck_and_a_drifting_machine_are_no_difference():
         found += speedup(first, entry(rng, 1.2, drift=drift)).verdict == "slower"
     assert alarms <= 12
     assert found >= 490
+
+
+def stalling(rng, chance, live, typical=0.002):
+    """Eight rounds of 125 runs, of which some take 200 ms."""
+    samples = [0.2 if rng.random() < chance else typical * rng.lognormvariate(0, 0.05) for _ in range(1000)]
+    found = saved_entry("a", Saved(name="a", samples_seconds=samples))
+    if live:
+        found.target, found.rounds = TARGET, [[median(each)] for each in found.rounds]
+    return found
+
+
+@pytest.mark.parametrize("live", [True, False])
+@pytest.mark.parametrize("typical", [0.001, 0.002])
+def test_stalls_that_recur_make_it_slower_whatever_its_median(live, typical):
+    rng = random.Random(0)
+    for _ in range(20):
+        first, other = stalling(rng, 0, live), stalling(rng, 0.04, live, typical)
+        found = speedup(first, other)
+        assert (found.verdict, found.basis) == ("slower", "mean")
+        assert found.ratio == pytest.approx(first.latency.mean / other.latency.mean)
+
+
+@pytest.mark.parametrize("live", [True, False])
+@pytest.mark.parametrize("chance", [0.001, 0.04])
+def test_stalls_that_strike_both_alike_are_no_difference(live, chance):
+    rng = random.Random(0)
+    verdicts = [speedup(stalling(rng, chance, live), stalling(rng, chance, live)).verdict for _ in range(100)]
+    assert verdicts.count("indistinguishable") >= 98
 
 
 def test_saved_profiles_need_a_wide_gap():
@@ -120,6 +157,15 @@ def test_memory_includes_each_gpu_client_once(tmp_path):
         (tmp_path / "7/fdinfo" / descriptor).write_text(client)
     assert memory_of(7, tmp_path) == (9 * MIB, 10 * MIB)
     assert memory_of(8, tmp_path) is None
+
+
+@linux_only
+def test_a_child_that_has_not_left_its_parent_s_memory_counts_once(tmp_path):
+    for pid, children, rss, pss in ((7, "8 9 10", 4096, 3072), (8, "", 4096, 3072), (9, "", 2048, 1024)):
+        (tmp_path / f"{pid}/task/{pid}").mkdir(parents=True)
+        (tmp_path / f"{pid}/task/{pid}/children").write_text(children)
+        (tmp_path / f"{pid}/smaps_rollup").write_text(f"1000-9000 [rollup]\nRss: {rss} kB\nPss: {pss} kB\n")
+    assert (memory_with_children(7, tmp_path), memory_with_children(9, tmp_path)) == (4 * MIB, 0)
 
 
 def test_a_stall_in_one_run_does_not_make_an_operator_costly():

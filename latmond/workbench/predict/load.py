@@ -30,7 +30,7 @@ def _read(path: Path) -> Model:
         return from_gguf(path)
     if path.suffix.lower() == ".safetensors":
         raise ValueError("the weights do not tell a model's shape; give its config.json, or its folder")
-    if path.suffix.lower() != ".json" and b"{" not in start[:8]:
+    if path.suffix.lower() != ".json" and not start.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"{"):
         raise ValueError("neither a GGUF file nor a config.json; for other models give --flops and --bytes")
     return from_config(read_text(path))
 
