@@ -28,7 +28,7 @@ _SAMPLES = 3
 _PAUSE_SECONDS = 2.5
 _KEPT = 12
 _ALL_PROCESSES = {"read": "usage", "pids": None}
-_PROCESS_KEYS = ("pid", "user_ticks", "system_ticks", "footprint", "neural", "started", "exited")
+_PROCESS_KEYS = ("pid", "user_ticks", "system_ticks", "resident", "footprint", "neural", "started", "exited")
 _GPU_KEYS = ("model", "driver", "allocated", "in_use", "resets")
 _CLIENT_KEYS = ("id", "pid", "nanoseconds")
 
@@ -117,7 +117,7 @@ def _redact(samples: Sequence[Message], scrub: Callable[[str], str]) -> None:
     clients = [client for reply in registries for gpu in reply["gpus"] for client in gpu["clients"]]
     rows = [row for reply in scans for row in reply["processes"]]
     ids = _largest(clients, "nanoseconds", "id")
-    pids = _largest(rows, "footprint", "pid") | _largest(rows, "neural", "pid")
+    pids = {pid for size in ("footprint", "resident", "neural") for pid in _largest(rows, size, "pid")}
     pids.update(client["pid"] for client in clients if client["id"] in ids)
     for reply in registries:
         reply["gpus"] = [

@@ -25,6 +25,8 @@ class Process(NamedTuple):
     kernel: bool = False
     npu_bytes: int | None = None
     """What a Mac's Neural Engine holds for it. It may overlap `memory_bytes`."""
+    mapped_bytes: int | None = None
+    """What a Mac has resident for it beyond `memory_bytes`, such as a model's mapped file."""
 
 
 class ProcessTable(Protocol):

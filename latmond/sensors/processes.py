@@ -90,7 +90,7 @@ class ProcessSensor:
         for process, name, _, cores in looks:
             if process.npu_bytes:
                 npu[name] += process.npu_bytes
-            memory[name] += process.memory_bytes or 0
+            memory[name] += (process.memory_bytes or 0) + (process.mapped_bytes or 0)
             # A new process has used all its CPU time since the last scan. Ranking it by that finds a
             # hog one scan sooner than waiting for its rate would.
             cpu[name] += (process.cpu_seconds or 0) / elapsed if cores is None else cores
@@ -119,6 +119,9 @@ class ProcessSensor:
                     (p.pid, p.started): p.memory_bytes for p in processes if p.memory_bytes is not None
                 }
                 uses.append(MemoryUse(memory_subject(name), memory, room, owners, parts=parts))
+            # Processes of one name share these pages. They are a cache, and so no leak subject.
+            mapped = max((process.mapped_bytes or 0 for process in processes), default=0)
+            readings += known({Quantity.PROCESS_MEMORY: mapped or None}, name, "mapped")
             held: dict[Owner, float] = {(p.pid, p.started): p.npu_bytes for p in processes if p.npu_bytes}
             if held:
                 readings.append(Reading(Quantity.PROCESS_MEMORY, sum(held.values()), (name, "npu")))

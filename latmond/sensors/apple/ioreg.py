@@ -21,6 +21,15 @@ from latmond.sensors.values import known
 IOREG = "latmond.sensors.apple.ioreg_child"
 
 
+def _room(limit: int | None, allocated: int | None, in_use: int | None) -> int | None:
+    """Allocations can add up to more than the RAM, so past the limit they tell nothing of what is left."""
+    if limit is None or allocated is None:
+        return None
+    if allocated <= limit:
+        return limit - allocated
+    return 0 if in_use is not None and in_use >= limit else None
+
+
 class IoregSensor(SystemReader):
     name = "ioreg"
 
@@ -36,21 +45,18 @@ class IoregSensor(SystemReader):
         if not (gpus := self._ioreg.ask({"read": "gpus"})["gpus"]):
             raise UnavailableError("ioreg lists no GPU")
         gpu = gpus[0]
-        allocated, limit = within(gpu["allocated"]), self._metal.limit
-        room = None if allocated is None or limit is None else max(limit - allocated, 0)
+        allocated, in_use = within(gpu["allocated"]), within(gpu["in_use"])
+        room = _room(self._metal.limit, allocated, in_use)
         available = None if room is None else available_bytes(self.optional("pages"))
         headroom = None if room is None or available is None else min(room, available)
         readings = (
             Reading(Q.DEVICE_INFO, 1, (GPU, clean(gpu["model"]), clean(gpu["driver"]), "")),
-            *known(
-                {Q.DEVICE_MEMORY_USED: allocated, Q.DEVICE_MEMORY_ACTIVE: within(gpu["in_use"])}, GPU, POOL
-            ),
+            *known({Q.DEVICE_MEMORY_USED: allocated, Q.DEVICE_MEMORY_ACTIVE: in_use}, GPU, POOL),
             *known({Q.DEVICE_RESETS: gpu["resets"], Q.DEVICE_MEMORY_HEADROOM: headroom}, GPU),
             *known({Q.DEVICE_CORES: gpu.get("cores") or None}, GPU),
             *self._time_by_name(now, gpu["clients"]),
         )
-        # Allocations can pass the limit, and even RAM. Then only the host's memory is left to run out,
-        # and a room of 0 would make any growth look like a runaway.
+        # Past the limit only the host's memory can run out, and a room of 0 would make any growth a runaway.
         return Sample(readings, () if allocated is None else (MemoryUse(GPU, allocated, room or None),))
 
     def _time_by_name(self, now: float, clients: list[Message]) -> list[Reading]:

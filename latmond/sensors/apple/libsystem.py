@@ -44,7 +44,14 @@ _VM_FIELDS = {
     "compressor": ("I", 128),
     "file_backed": ("I", 136),
 }
-_RUSAGE_FIELDS = {"user_ticks": 16, "system_ticks": 24, "footprint": 72, "started": 80, "exited": 88}
+_RUSAGE_FIELDS = {
+    "user_ticks": 16,
+    "system_ticks": 24,
+    "resident": 64,
+    "footprint": 72,
+    "started": 80,
+    "exited": 88,
+}
 _RUSAGE_FLAVORS = {6: _RUSAGE_FIELDS | {"neural": 368}, 4: _RUSAGE_FIELDS}
 _CTL_KERN, _KERN_PROCARGS2 = 1, 49
 _ARGUMENT_BYTES = 16 * KIB

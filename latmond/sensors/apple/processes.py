@@ -28,6 +28,7 @@ def _process(row: Message, tick_seconds: float | None) -> Process:
         within(row["footprint"]) or None,
         # Before macOS 15 the field is reserved, so 0 tells nothing.
         npu_bytes=within(row.get("neural")) or None,
+        mapped_bytes=within(row.get("resident", 0) - row["footprint"]) or None,
     )
 
 

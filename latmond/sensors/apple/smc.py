@@ -1,5 +1,6 @@
 """CPU and GPU temperature from the SMC. No soc power: its `PSTR` is the whole machine's."""
 
+import math
 import struct
 from statistics import fmean
 
@@ -10,11 +11,19 @@ from latmond.sensors.plausible import Screen
 from latmond.sensors.values import known
 
 MODULE = "latmond.sensors.apple.smc_child"
-REQUEST: Message = {"pattern": "T[peg]..", "listing_seconds": 1.0}
+REQUEST: Message = {"pattern": "T[peg]..|TCM[bz]", "listing_seconds": 1.0}
 
-_DEVICES = {"Tp": "cpu", "Te": "cpu", "Tg": "gpu0"}
+_DEVICES = {"Tp": "cpu", "Te": "cpu", "TCM": "cpu", "Tg": "gpu0"}
+"""By prefix. `TCM` is the firmware's own figure for the CPU, which on an M5 is above that of every core."""
 _FLOAT = struct.Struct("<f")
-_COLDEST_CELSIUS = 10  # Lower values turn up on warm chips.
+_COLDEST_CELSIUS = 10
+"""An unused slot, or a part that is switched off, reads lower."""
+_GATED_CORE_CELSIUS = 40
+"""From the M3 on, cores that are switched off can read exactly this."""
+
+
+def _device(key: str) -> str | None:
+    return next((device for prefix, device in _DEVICES.items() if key.startswith(prefix)), None)
 
 
 class SmcSensor:
@@ -27,15 +36,16 @@ class SmcSensor:
     def read(self, now: float) -> Sample:
         if (keys := self._link.ask(REQUEST)["keys"]) is None:
             return Sample((self._screen.reading(self.name),))
-        if not (keys := [key for key in keys if key["type"] == "flt " and key["name"][:2] in _DEVICES]):
+        if not (keys := [key for key in keys if key["type"] == "flt " and _device(key["name"])]):
             raise UnavailableError("the SMC has no known temperature keys")
-        heat: dict[str, list[float]] = {"cpu": [], "gpu0": []}
+        heat: dict[str | None, list[float]] = {"cpu": [], "gpu0": []}
         for key in keys:
             if key["data"] and (celsius := self._celsius(bytes.fromhex(key["data"]))) is not None:
-                heat[_DEVICES[key["name"][:2]]].append(celsius)
+                heat[_device(key["name"])].append(celsius)
+        cores = [celsius for celsius in heat["cpu"] if celsius != _GATED_CORE_CELSIUS]
         return Sample(
             (
-                *known({Quantity.DEVICE_TEMPERATURE: max(heat["cpu"], default=None)}, "cpu"),
+                *known({Quantity.DEVICE_TEMPERATURE: max(cores, default=None)}, "cpu"),
                 *known({Quantity.DEVICE_TEMPERATURE: fmean(heat["gpu0"]) if heat["gpu0"] else None}, "gpu0"),
                 self._screen.reading(self.name),
             )
@@ -45,7 +55,7 @@ class SmcSensor:
         self._link.close()
 
     def _celsius(self, data: bytes) -> float | None:
-        if len(data) == _FLOAT.size and (celsius := _FLOAT.unpack(data)[0]) > _COLDEST_CELSIUS:
-            return self._screen.check(Quantity.DEVICE_TEMPERATURE, celsius)
-        self._screen.rejected += 1
-        return None
+        celsius = _FLOAT.unpack(data)[0] if len(data) == _FLOAT.size else math.nan
+        return (
+            None if celsius <= _COLDEST_CELSIUS else self._screen.check(Quantity.DEVICE_TEMPERATURE, celsius)
+        )

@@ -78,9 +78,9 @@ def _gpu_room(values: Values, name: str, integrated: bool) -> Room | None:
     total = values[Q.MEMORY_TOTAL][()]
     limit = sum(size if pool == "vram" else min(size, total) for pool, size in limits.items())
     free = value_of(values, Q.DEVICE_MEMORY_HEADROOM, name)
-    return Room(
-        name, "gpu_limit", limit, free, sum(used.values()) / limit if len(used) == len(limits) else None
-    )
+    # A Mac's allocations can pass the limit, and even the RAM. They are then no share of it.
+    told = len(used) == len(limits) and sum(used.values()) <= limit
+    return Room(name, "gpu_limit", limit, free, sum(used.values()) / limit if told else None)
 
 
 def rooms(values: Values, options: SensorOptions) -> list[Room]:

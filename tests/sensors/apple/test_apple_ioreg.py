@@ -131,7 +131,7 @@ def test_a_limit_that_cannot_be_had_is_not_guessed_and_is_retried_ever_more_rare
 
 @pytest.mark.parametrize(
     ("allocated", "available", "headroom", "room"),
-    [(18, 20, 18, 18 * GIB), (18, 3, 3, 18 * GIB), (53, 20, 0, None)],
+    [(18, 20, 18, 18 * GIB), (18, 3, 3, 18 * GIB), (36, 20, 0, None)],
 )
 def test_headroom_and_the_room_of_a_leak(mac, values, allocated, available, headroom, room):
     mac.statistics["Alloc system memory"] = allocated * GIB
@@ -141,6 +141,16 @@ def test_headroom_and_the_room_of_a_leak(mac, values, allocated, available, head
     sample = sensors["ioreg"].read(0)
     assert values(sample)[HEADROOM] == headroom * GIB
     assert sample.uses == (MemoryUse("gpu0", allocated * GIB, room),)
+
+
+@pytest.mark.parametrize(("in_use", "headroom"), [(27, None), (37, 0)])
+def test_allocations_past_the_limit_do_not_prove_the_gpu_full(mac, values, in_use, headroom):
+    mac.statistics |= {"Alloc system memory": 53 * GIB, "In use system memory": in_use * GIB}
+    sensors = mac.sensors()
+    sensors["metal"].read(0)
+    sample = sensors["ioreg"].read(0)
+    assert values(sample).get(HEADROOM) == headroom
+    assert sample.uses == (MemoryUse("gpu0", 53 * GIB),)
 
 
 def test_a_names_time_survives_its_clients_and_their_queues(mac):

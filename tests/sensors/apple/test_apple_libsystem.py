@@ -119,6 +119,7 @@ def test_usage_has_the_footprint_and_falls_back_to_an_older_flavor(system, varia
     row = {
         "user_ticks": 48e6,
         "system_ticks": 24e6,
+        "resident": 66 << 20,
         "footprint": 13 * GIB,
         "started": 2**40 + 500,
         "exited": 0,

@@ -33,13 +33,22 @@ def test_an_m4_pro():
 
 
 def test_report_12_each_sensor_is_filtered_before_averaging():
-    assert read(Tg01=5, Tg02=50, Tg03=54, Te01=60) == ({"gpu0": 52, "cpu": 60}, 1)
-    assert read(Tg01=5, Tg02=10, Te01=60) == ({"cpu": 60}, 2)
+    assert read(Tg01=5, Tg02=50, Tg03=54, Te01=60) == ({"gpu0": 52, "cpu": 60}, 0)
+    assert read(Tg01=5, Tg02=10, Te01=60) == ({"cpu": 60}, 0)
 
 
-@pytest.mark.parametrize("bad", [0, -4, 151, math.nan, math.inf])
+@pytest.mark.parametrize("bad", [151, math.nan, math.inf])
 def test_an_impossible_core_is_not_the_hottest(bad):
     assert read(Tp01=bad, Tp02=70) == ({"cpu": 70}, 1)
+
+
+def test_the_placeholders_of_cores_that_are_switched_off_are_no_temperature_and_no_fault():
+    assert read(Tp01=40, Tp02=-4, Tp03=0, Tp04=5.2, TCMz=40, Te01=37.5) == ({"cpu": 37.5}, 0)
+    assert read(Tp01=40, Tg01=40) == ({"gpu0": 40}, 0)
+
+
+def test_the_cpu_is_never_cooler_than_the_firmwares_own_figure():
+    assert read(Tp00=27.5, TCMb=36.5) == ({"cpu": 36.5}, 0)
 
 
 def test_no_known_key_is_unavailable():

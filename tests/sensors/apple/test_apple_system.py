@@ -191,6 +191,16 @@ def test_growth_that_rss_would_miss_is_a_leak_in_each_pool(mac):
     assert leaks(snapshot) == {"indexer", "dictation (npu)", "gpu0"}
 
 
+def test_a_mapped_model_shows_beside_the_footprint_and_is_no_leak(mac, values):
+    mac.process(910, "llama-server", GIB)
+    mac.processes[910]["resident"] = 41 * GIB
+    mac.processes[900]["resident"] = GIB
+    sample = mac.sensors()["processes"].read(0)
+    mapped = {key[1]: size for key, size in values(sample).items() if key[-1] == "mapped"}
+    assert mapped == {"llama-server": 40 * GIB}
+    assert [use.used_bytes for use in sample.uses if use.subject == "llama-server"] == [GIB]
+
+
 def serve(mac, footprints):
     """Whether an MLX server with these footprints, in MB, is said to leak at each sample."""
     sample, verdicts = engine(mac.sensors(), "memory", "processes"), []
