@@ -1,6 +1,7 @@
 """Turns each sample's readings into the scene in which causes are sought."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from latmond.core.readings import Quantity as Q
 from latmond.core.snapshot import Values, value_of
@@ -21,6 +22,8 @@ class SceneWatch:
         self.scene = Scene()
         self._rates = {quantity: Rates[tuple[str, ...]]() for quantity in _COUNTERS}
         self._faults: dict[str, tuple[str, int]] = {}
+        self._resets: dict[str, int] = {}
+        """For how many more samples each device's last reset can explain slowness."""
 
     def fault(self, device: str, evidence: str) -> None:
         self._faults[device] = evidence, _FAULT_SAMPLES
@@ -28,9 +31,8 @@ class SceneWatch:
     def observe(self, values: Values, now: float, expected: Sequence[str], *, hide_expected: bool) -> None:
         rates = {q: each.update(now, values.get(q, {})) for q, each in self._rates.items()}
         self._faults = {device: (why, left - 1) for device, (why, left) in self._faults.items() if left}
-        for (device,), rate in rates[Q.DEVICE_RESETS].items():
-            if rate:
-                self.fault(device, f"the driver has reset {device}")
+        self._resets = {device: left - 1 for device, left in self._resets.items() if left}
+        self._resets |= {device: _FAULT_SAMPLES for (device,), rate in rates[Q.DEVICE_RESETS].items() if rate}
         own = (*OWN_PROCESSES, *expected) if hide_expected else OWN_PROCESSES
         engines = rates[Q.PROCESS_ENGINE]
         busy = _by_name(values, Q.DEVICE_BUSY)
@@ -49,7 +51,7 @@ class SceneWatch:
         names = {*cores, *holders, *(name for name, _ in engines)}
         # A Mac shows every user's GPU time, and counts as unreadable only their memory.
         by_fdinfo = any(driver == "amdgpu" for _, _, driver, _ in values.get(Q.DEVICE_INFO, {}))
-        self.scene = Scene(
+        scene = Scene(
             cpu_count=value_of(values, Q.CPU_CORES) or 1,
             cores={name: used for name, used in cores.items() if not matches(name, own)},
             busy={device: share for device, share in busy.items() if device == "cpu" or not hide_expected},
@@ -64,5 +66,13 @@ class SceneWatch:
             throttled=rates[Q.DEVICE_THROTTLED],
             swap_in_bytes_per_second=rates[Q.SWAP_IN].get((), 0),
             memory_pressure_level=value_of(values, Q.MEMORY_PRESSURE_LEVEL) or 0,
-            faults={device: why for device, (why, _) in self._faults.items()},
+        )
+        # A GPU is back at work within seconds of a reset, so expected work still explains its slowness.
+        faults = {
+            device: f"the driver stopped a job on {device} that hung or ran too long"
+            for device in self._resets
+            if not scene.only_expected(scene.loads(device))
+        }
+        self.scene = replace(
+            scene, faults=faults | {device: why for device, (why, _) in self._faults.items()}
         )

@@ -1,4 +1,7 @@
-"""Counts a GPU's resets by the crash dump that its driver leaves for a few minutes after each."""
+"""Counts a GPU's resets and timed-out jobs by the crash dump that its driver leaves for 5 minutes.
+
+The kernel makes no second dump in that time, so a burst counts once.
+"""
 
 import os
 from collections import Counter

@@ -144,6 +144,11 @@ CASES = {
         "saturated memory_pressure None",
     ),
     "resets": (((Q.DEVICE_RESETS, 0.2, "gpu0"),), {"gpu0": BOTH}, "saturated device_fault None"),
+    "resets beside expected work": (
+        ((Q.DEVICE_RESETS, 0.2, "gpu0"), *gpu("llama-server")),
+        {"gpu0": BOTH},
+        "busy contention llama-server",
+    ),
     "another user's work": ((*BYSTANDER, HIDDEN), {"gpu0": BOTH}, "saturated contention None"),
     "ROCm's work": ((*BYSTANDER, ROCM), {"gpu0": BOTH}, "saturated contention None"),
     "a server on ROCm": ((*BYSTANDER, ROCM, *cores("ollama", 1)), {"gpu0": BOTH}, "busy contention ollama"),
