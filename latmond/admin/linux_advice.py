@@ -7,13 +7,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from latmond.admin.findings import Finding
-from latmond.core.gpus import AMD, AMD_INTEGRATED, list_gpus, pci_identity
+from latmond.core.gpus import AMD, AMD_INTEGRATED, Gpu, list_gpus, pci_identity
 from latmond.core.readings import Quantity as Q
 from latmond.core.snapshot import Values, value_of
 from latmond.core.units import GIB, MIB, format_size
 from latmond.sensors.amdxdna import list_npus
-from latmond.sensors.files import PAGE_BYTES, read_optional
+from latmond.sensors.files import PAGE_BYTES, parse_count, read_optional
 from latmond.sensors.options import SensorOptions
+from latmond.sensors.ttm import ttm_limit
 
 _NPU_IDS = {(0x1022, 0x1502), (0x1022, 0x17F0)}
 _NPU_LOCKED_BYTES = 64 * MIB
@@ -51,17 +52,32 @@ def _node(device: str, node: Path) -> Iterator[Finding]:
         yield Finding("problem", f"{device} is present but unusable: {node}: {error.strerror}.", fix)
 
 
-def _gtt(device: str, values: Values) -> Iterator[Finding]:
-    ram = value_of(values, Q.MEMORY_TOTAL)
+def _raise_limit(wanted: float) -> str:
+    size = int(wanted // GIB * GIB)
+    return (
+        f"For {format_size(size)}, add `ttm.pages_limit={size // PAGE_BYTES}` to the kernel's "
+        "command line (`amdttm.` with AMD's DKMS driver), remove any `amdgpu.gttsize`, and reboot."
+    )
+
+
+def _gtt(gpu: Gpu, sysfs: Path, values: Values) -> Iterator[Finding]:
+    device, ram = gpu.name, value_of(values, Q.MEMORY_TOTAL)
+    asked, cap = read_optional(gpu.folder / "mem_info_gtt_total", parse_count), ttm_limit(sysfs)
+    if ram and asked and cap and min(asked, ram) - cap >= GIB:
+        yield Finding(
+            "note",
+            f"{device} reports {format_size(asked)} of GTT, but may use only {format_size(cap)}, "
+            "because `amdgpu.gttsize` does not raise the kernel's own limit.",
+            _raise_limit(min(asked, max(ram - _LEFT_TO_LINUX, cap + GIB))),
+        )
+        return
     gtt, vram = (value_of(values, Q.DEVICE_MEMORY_LIMIT, device, pool) for pool in ("gtt", "vram"))
     # An owner who gave the GPU a large carve-out in the BIOS has made the choice already.
     if ram and gtt and (vram or 0) < ram / 2 and gtt < min(_AMPLE_GTT_SHARE * ram, ram - _LEFT_TO_LINUX):
-        size = (ram - _LEFT_TO_LINUX) // GIB * GIB
         yield Finding(
             "note",
             f"{device} may use only {format_size(gtt)} of the {format_size(ram)} of RAM (its GTT cap).",
-            f"For {format_size(size)}, add `ttm.pages_limit={size // PAGE_BYTES:.0f}` to the kernel's "
-            "command line (`amdttm.` with AMD's DKMS driver), remove any `amdgpu.gttsize`, and reboot.",
+            _raise_limit(ram - _LEFT_TO_LINUX),
         )
 
 
@@ -90,7 +106,13 @@ def linux_advice(options: SensorOptions, values: Values) -> Iterator[Finding]:
         for render in gpu.folder.glob("drm/renderD*"):
             yield from _node(gpu.name, dev / "dri" / render.name)
         if gpu.vendor == AMD and gpu.device in AMD_INTEGRATED:
-            yield from _gtt(gpu.name, values)
+            yield from _gtt(gpu, sysfs, values)
+        if gpu.name == "gpu0" and value_of(values, Q.DEVICE_MAY_SLEEP, gpu.name):
+            yield Finding(
+                "note",
+                "gpu0 sleeps when it is idle, so by default the daemon runs no canary on it.",
+                "To have it probed, which keeps it awake, set `canary.gpu` to `vulkan`.",
+            )
     has_npu = bool(npus or on_bus & _NPU_IDS)
     if b"amd_iommu=off" in (read_optional(options.procfs / "cmdline", bytes.split) or []) and (
         has_npu or apu

@@ -8,15 +8,18 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from latmond.sensors.amdgpu import cpu_hwmon
 from latmond.sensors.cgroup import Cgroups
 from latmond.sensors.fdinfo import read_client
 from latmond.sensors.files import list_folder, read_optional
+from latmond.sensors.memory import ZFS_CACHE
 from latmond.sensors.options import SensorOptions
 from latmond.sensors.pci import is_awake
 from latmond.sensors.power_supply import PROFILE
 from latmond.sensors.process_table import ProcfsTable
+from latmond.sensors.ttm import MODULES
 
-_HOST = ("meminfo", "vmstat", "stat", "pressure/cpu", "pressure/memory", "pressure/io")
+_HOST = ("meminfo", "vmstat", "stat", "pressure/cpu", "pressure/memory", "pressure/io", ZFS_CACHE)
 _CPUINFO_LINE = re.compile(
     rb"^(?:processor|model name|Model|Hardware|CPU (?:implementer|part))\s*:.*\n", re.MULTILINE
 )
@@ -29,6 +32,10 @@ _DEVICE = (
     "fw_version",
     "vbnv",
     "power/runtime_status",
+    "power/control",
+    "power/autosuspend_delay_ms",
+    "drm/card*/card*-*/status",
+    "drm/card*/card*-*/dpms",
     "mem_info_*",
     "hwmon/*/name",
     "hwmon/*/*_label",
@@ -40,6 +47,7 @@ _DEVICE_AWAKE = (
     "hwmon/*/*_input",
     "hwmon/*/*_average",
 )
+_TTM = ("pages_limit", "page_pool_size")
 _CGROUP = (
     "memory.max",
     "memory.current",
@@ -84,6 +92,11 @@ class LinuxInputs:
                 for pattern in _DEVICE + (() if is_awake(folder) is False else _DEVICE_AWAKE):
                     for file in folder.glob(pattern):
                         self._copy(file, f"sys/{file.relative_to(sysfs)}")
+        others = [sysfs / "module" / module / "parameters" / name for module in MODULES for name in _TTM]
+        if hwmon := cpu_hwmon(sysfs):
+            others += hwmon / "name", hwmon / "temp1_input"
+        for file in others:
+            self._copy(file, f"sys/{file.relative_to(sysfs)}")
         if (rocm := list_folder(sysfs / "class/kfd/kfd/proc")) is not None:
             self.files |= {
                 f"sys/class/kfd/kfd/proc/{name}/": b"" for name in (".", *filter(str.isdecimal, rocm))

@@ -46,6 +46,7 @@ class Quantity(Enum):
     DEVICE_CORES = auto()
     DEVICE_BUSY = auto()
     DEVICE_AWAKE = auto()
+    DEVICE_MAY_SLEEP = auto()
     DEVICE_POWER = auto()
     DEVICE_ENERGY = auto()
     DEVICE_RESETS = auto()

@@ -108,7 +108,16 @@ class Engine:
         if guarded and value_of(self._values(), Quantity.DEVICE_AWAKE, canary.device) == 0:
             self._tracks[canary].rest(f"{canary.device} is asleep, and `wake` is not set")
             return False
+        if why := self._left_to_sleep(canary):
+            self._tracks[canary].rest(why)
+            return False
         return True
+
+    def _left_to_sleep(self, canary: Canary) -> str | None:
+        """Even while the card is awake, since each probe restarts its idle timer."""
+        if canary.optional and value_of(self._values(), Quantity.DEVICE_MAY_SLEEP, canary.device):
+            return "the card sleeps when it is idle, and probes would keep it awake"
+        return None
 
     def on_probe(self, canary: Canary, outcome: Probe | Failure, began: float, worker_starts: int) -> None:
         if self.paused or not (track := self._tracks.get(canary)):
@@ -218,7 +227,11 @@ class Engine:
                 canaries, self._causes.pressure.evidence(), self._causes.of_pressure(), leaks, values
             ),
             canaries=canaries,
-            left_out={c: track.error for c, track in self._tracks.items() if track.absent and track.error},
+            left_out={
+                canary: why
+                for canary, track in self._tracks.items()
+                if track.absent and (why := self._left_to_sleep(canary) or track.error)
+            },
             workers=tuple(
                 WorkerView(*key, self._worker_starts.get(key, 0), self._worker_memory.get(key, {}))
                 for key in self._workers()
@@ -230,5 +243,6 @@ class Engine:
             ),
             values=values,
             daemon=self._daemon,
+            pressure=self._causes.of_pressure(),
             llms=self.llms.views(),
         )

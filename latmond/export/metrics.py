@@ -346,6 +346,11 @@ _DEVICES = (
         reading(Q.DEVICE_INFO, "device", "model", "driver", "firmware"),
         "Always 1. A label that is not known is empty.",
     ),
+    Metric(
+        "device_may_sleep",
+        reading(Q.DEVICE_MAY_SLEEP, "device"),
+        "1 for a discrete card that Linux suspends when it is idle. The default canaries leave it alone.",
+    ),
     Metric("device_cores", reading(Q.DEVICE_CORES, "device"), "Cores of a Mac's GPU."),
     Metric(
         "device_busy_ratio",
@@ -363,12 +368,15 @@ _DEVICES = (
         "Energy used since latmond began to count. Apple silicon only, where dram is a device too.",
     ),
     Metric(
-        "device_resets_total", reading(Q.DEVICE_RESETS, "device"), "Times that the driver recovered the GPU."
+        "device_resets_total",
+        reading(Q.DEVICE_RESETS, "device"),
+        "Times that the driver stepped in because the GPU hung or a job ran too long. "
+        "On Linux, several within 5 minutes count as one.",
     ),
     Metric(
         "device_temperature_celsius",
         reading(Q.DEVICE_TEMPERATURE, "device"),
-        "Temperature. For cpu, of the hottest core.",
+        "Temperature. For cpu, of its hottest part.",
     ),
     Metric(
         "device_clock_hertz", reading(Q.DEVICE_CLOCK, "device"), "Clock rate. For cpu, of the fastest core."
@@ -384,12 +392,12 @@ _DEVICES = (
     Metric(
         "device_dram_read_bytes_per_second",
         reading(Q.DEVICE_DRAM_READ, "device"),
-        "Memory reads by the firmware's count. Unreliable under load: it overflows at 65.5 GB/s.",
+        "Memory reads. Absent while the chip is busy enough to overflow the firmware's count (65.5 GB/s).",
     ),
     Metric(
         "device_dram_write_bytes_per_second",
         reading(Q.DEVICE_DRAM_WRITE, "device"),
-        "Memory writes, with the same fault.",
+        "Memory writes. Absent whenever the reads are.",
     ),
     Metric(
         "device_power_mode",
@@ -399,12 +407,12 @@ _DEVICES = (
     Metric(
         "device_throttled_seconds_total",
         reading(Q.DEVICE_THROTTLED, "device", "reason"),
-        "Length of the sample intervals in which a limit was seen engaged, however briefly.",
+        "Time at a limit. A chip that has only a flag counts each sample interval that ends with it set.",
     ),
     Metric(
         "device_throttle_ticks_total",
         reading(Q.DEVICE_THROTTLE_TICKS, "device", "reason"),
-        "The firmware's own count of time at that limit, in ticks of unknown length.",
+        "The firmware's own count of time at that limit, in milliseconds.",
     ),
     Metric(
         "device_memory_used_bytes",
@@ -424,7 +432,7 @@ _DEVICES = (
     Metric(
         "device_memory_headroom_bytes",
         reading(Q.DEVICE_MEMORY_HEADROOM, "device"),
-        "Room for more: what the GPU's limit and available RAM both allow, or a card's free VRAM.",
+        "Room for more: free VRAM, plus the available RAM that an integrated GPU may still borrow.",
     ),
     Metric(
         "device_memory_unowned_bytes",
@@ -442,7 +450,8 @@ _PROCESSES = (
     Metric(
         "process_memory_bytes",
         reading(Q.PROCESS_MEMORY, "process", "pool"),
-        "Memory of the tracked processes of one name. The pool is rss, gtt, vram, npu or a Mac's footprint.",
+        "Memory of the tracked processes of one name. "
+        "The pool is rss, gtt, vram or npu, or on a Mac footprint or mapped.",
     ),
     Metric(
         "process_cpu_cores",

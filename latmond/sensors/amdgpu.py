@@ -2,23 +2,28 @@
 
 import re
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 
 from latmond.core.gpus import AMD, AMD_INTEGRATED, Gpu, list_gpus
 from latmond.core.readings import MemoryUse, Reading, Sample, UnavailableError
 from latmond.core.readings import Quantity as Q
 from latmond.sensors.amdxdna import list_npus
+from latmond.sensors.autosuspend import SpacedReads
 from latmond.sensors.files import list_folder, read_optional
-from latmond.sensors.gpu_metrics import GPU, NPU, SOC, Limit, Table, parse_gpu_metrics
-from latmond.sensors.memory import parse_meminfo
+from latmond.sensors.gpu_metrics import CPU, GPU, NPU, SOC, Limit, Table, parse_gpu_metrics
+from latmond.sensors.memory import HostMemory
 from latmond.sensors.options import SensorOptions
 from latmond.sensors.pci import bound_driver, hwmon_folder, is_awake
 from latmond.sensors.plausible import Screen
 from latmond.sensors.resets import Resets
 from latmond.sensors.throttling import ThrottledTime
+from latmond.sensors.ttm import ttm_limit
 from latmond.sensors.values import known
 
 _Values = dict[tuple[str, Q], float]
+_Activity = tuple[Table, str | None]
+"""With the performance level."""
 
 
 def list_amdgpus(sysfs: Path) -> list[Gpu]:
@@ -31,6 +36,12 @@ def _is_integrated(gpu: Gpu) -> bool:
     # Only APUs have a northbridge voltage.
     hwmon = hwmon_folder(gpu.folder)
     return hwmon is not None and read_optional(hwmon / "in1_label", bytes.strip) == b"vddnb"
+
+
+def cpu_hwmon(sysfs: Path) -> Path | None:
+    """The folder of the driver that reads an AMD CPU's temperature."""
+    folders = sorted(sysfs.glob("class/hwmon/hwmon*"))
+    return next((each for each in folders if read_optional(each / "name", bytes.strip) == b"k10temp"), None)
 
 
 def _parse_level(data: bytes) -> str:
@@ -46,6 +57,8 @@ class AmdgpuSensor:
         self._options = options
         self._screen = Screen()
         self._resets = Resets(options.sysfs)
+        self._host = HostMemory(options)
+        self._spaced: dict[str, SpacedReads[_Activity]] = defaultdict(SpacedReads)
         self._throttled: dict[str, ThrottledTime[Limit]] = defaultdict(ThrottledTime)
 
     def read(self, now: float) -> Sample:
@@ -67,20 +80,12 @@ class AmdgpuSensor:
         return Sample((*readings, self._screen.reading(self.name)), tuple(uses))
 
     def _activity(self, gpu: Gpu, integrated: bool, now: float) -> list[Reading]:
-        awake = is_awake(gpu.folder)
-        table, values, level = None, {}, None
-        # Reading any of these would wake it.
-        if awake is not False:
-            table = self._screen.read(
-                gpu.folder / "gpu_metrics", lambda d: parse_gpu_metrics(d, self._screen)
-            )
-            values = self._gauges(gpu, integrated or table is not None, table.values if table else {})
-            level = self._screen.read(gpu.folder / "power_dpm_force_performance_level", _parse_level)
-        _, ticks, engaged = table or Table({}, {}, {})
+        activity = self._spaced[gpu.address].read(gpu.folder, now, lambda: self._ask(gpu, integrated))
+        (values, ticks, engaged), level = activity or (Table({}, {}, {}), None)
         seconds = self._throttled[gpu.address].update(now, ticks, engaged)
         names = {GPU: gpu.name}
         return [
-            *known({Q.DEVICE_AWAKE: awake}, gpu.name),
+            *known({Q.DEVICE_AWAKE: is_awake(gpu.folder)}, gpu.name),
             *([Reading(Q.DEVICE_POWER_MODE, 1, (gpu.name, level))] if level else []),
             *(
                 Reading(quantity, value, (names.get(part, part),))
@@ -93,6 +98,13 @@ class AmdgpuSensor:
             ),
         ]
 
+    def _ask(self, gpu: Gpu, integrated: bool) -> _Activity:
+        """All that the device itself must answer, and so would wake it or keep it awake."""
+        table = self._screen.read(gpu.folder / "gpu_metrics", lambda d: parse_gpu_metrics(d, self._screen))
+        values = self._gauges(gpu, integrated or table is not None, table.values if table else {})
+        level = self._screen.read(gpu.folder / "power_dpm_force_performance_level", _parse_level)
+        return (table or Table({}, {}, {}))._replace(values=values), level
+
     def _gauges(self, gpu: Gpu, integrated: bool, decoded: _Values) -> _Values:
         # The table has zeros for an NPU that is disabled or missing.
         has_npu = any(v for (part, _), v in decoded.items() if part == NPU) or list_npus(self._options.sysfs)
@@ -102,14 +114,17 @@ class AmdgpuSensor:
             values[GPU, Q.DEVICE_BUSY] = busy
         power = SOC if integrated else GPU, Q.DEVICE_POWER
         hwmon = hwmon_folder(gpu.folder)
-        for key, name, per_unit in (
-            ((GPU, Q.DEVICE_TEMPERATURE), "temp1_input", 1e3),
-            ((GPU, Q.DEVICE_CLOCK), "freq1_input", 1),
-            (power, "power1_average", 1e6),
-            (power, "power1_input", 1e6),
+        # Strix Halo's table has no temperature for its cores.
+        cpu = cpu_hwmon(self._options.sysfs) if integrated else None
+        for key, folder, name, per_unit in (
+            ((GPU, Q.DEVICE_TEMPERATURE), hwmon, "temp1_input", 1e3),
+            ((GPU, Q.DEVICE_CLOCK), hwmon, "freq1_input", 1),
+            (power, hwmon, "power1_average", 1e6),
+            (power, hwmon, "power1_input", 1e6),
+            ((CPU, Q.DEVICE_TEMPERATURE), cpu, "temp1_input", 1e3),
         ):
-            if hwmon and key not in values:
-                value = self._screen.number(hwmon / name, key[1], per_unit)
+            if folder and key not in values:
+                value = self._screen.number(folder / name, key[1], per_unit)
                 values |= {} if value is None else {key: value}
         return values
 
@@ -120,6 +135,8 @@ class AmdgpuSensor:
         for pool in ("vram", "gtt"):
             used = self._screen.number(gpu.folder / f"mem_info_{pool}_used", Q.DEVICE_MEMORY_USED)
             limit = self._screen.number(gpu.folder / f"mem_info_{pool}_total", Q.DEVICE_MEMORY_LIMIT)
+            if limit and integrated and pool == "gtt" and (cap := ttm_limit(self._options.sysfs)):
+                limit = min(limit, max(cap, used or 0))  # Buffers that cannot be swapped out may pass it.
             readings += known({Q.DEVICE_MEMORY_USED: used, Q.DEVICE_MEMORY_LIMIT: limit}, gpu.name, pool)
             held += [] if used is None else [used]
             free[pool] = None if used is None or limit is None else max(limit - used, 0)
@@ -134,7 +151,7 @@ class AmdgpuSensor:
 
     def _within_ram(self, free_gtt: float | None) -> float | None:
         """GTT's limit is a cap, not a reservation."""
-        memory = read_optional(self._options.procfs / "meminfo", parse_meminfo)
-        if free_gtt is None or memory is None or memory.available is None:
-            return None
-        return min(free_gtt, memory.available)
+        available = None
+        with suppress(OSError, ValueError):  # The memory sensor reports it.
+            available = self._host.read().available
+        return None if free_gtt is None or available is None else min(free_gtt, available)

@@ -1,11 +1,14 @@
 """AMD's XDNA NPU, from sysfs alone: an ioctl would wake it. `amdgpu` gives its load, power and clock."""
 
 import re
+from collections import defaultdict
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from latmond.core.gpus import pci_identity
 from latmond.core.readings import Quantity, Reading, Sample, UnavailableError
+from latmond.sensors.autosuspend import SpacedReads
 from latmond.sensors.files import list_folder, read_optional
 from latmond.sensors.options import SensorOptions
 from latmond.sensors.pci import hwmon_folder, is_awake
@@ -62,6 +65,7 @@ class AmdxdnaSensor:
     def __init__(self, options: SensorOptions) -> None:
         self._sysfs = options.sysfs
         self._screen = Screen()
+        self._spaced: dict[str, SpacedReads[float | None]] = defaultdict(SpacedReads)
 
     def read(self, now: float) -> Sample:
         if not (npus := list_npus(self._sysfs)):
@@ -70,8 +74,13 @@ class AmdxdnaSensor:
         for npu in npus:
             firmware = self._screen.read(npu.folder / "fw_version", parse_firmware) or ""
             readings.append(Reading(Quantity.DEVICE_INFO, 1, (npu.name, npu.model, self.name, firmware)))
-            awake, heat = is_awake(npu.folder), None
-            if awake is not False and (hwmon := hwmon_folder(npu.folder)):
-                heat = self._screen.number(hwmon / "temp1_input", Quantity.DEVICE_TEMPERATURE, 1000)
+            awake = is_awake(npu.folder)
+            heat = self._spaced[npu.address].read(npu.folder, now, partial(self._heat, npu))
             readings += known({Quantity.DEVICE_AWAKE: awake, Quantity.DEVICE_TEMPERATURE: heat}, npu.name)
         return Sample((*readings, self._screen.reading(self.name)))
+
+    def _heat(self, npu: Npu) -> float | None:
+        hwmon = hwmon_folder(npu.folder)
+        return (
+            self._screen.number(hwmon / "temp1_input", Quantity.DEVICE_TEMPERATURE, 1000) if hwmon else None
+        )

@@ -7,6 +7,7 @@ of them all.
 
 import os
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from latmond.sensors.fdinfo import accel_node, read_client
@@ -117,15 +118,12 @@ class ClientSearch:
 
 def _is_client(folder: str, descriptor: str) -> bool:
     """Raises PermissionError."""
-    link = f"{folder}/fd/{descriptor}"
-    try:
+    with suppress(OSError):
         # Cheaper than fdinfo, which for inotify can be huge, but it takes more privilege.
-        if not os.readlink(link).startswith("/dev/dri/"):
-            return accel_node(link) is not None
-    except OSError:
-        pass
+        if not os.readlink(f"{folder}/fd/{descriptor}").startswith(("/dev/dri/", "/dev/accel/")):
+            return False
     try:
-        return read_client(f"{folder}/fdinfo/{descriptor}") is not None
+        return bool(read_client(f"{folder}/fdinfo/{descriptor}") or accel_node(folder, descriptor))
     except PermissionError:
         raise
     except OSError:

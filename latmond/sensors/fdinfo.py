@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 from latmond.core.units import GIB, KIB, MIB
@@ -10,6 +11,7 @@ from latmond.sensors.files import MAX_MEMORY_BYTES, read_head
 
 _SIZES = {"": 1, "KiB": KIB, "MiB": MIB, "GiB": GIB}
 _LINE = re.compile(r"^([\w-]+):[ \t]*(\S+)[ \t]*(\w*)[ \t]*$", re.MULTILINE | re.ASCII)
+_PLACE = re.compile(rb"^mnt_id:\s+(?P<mount>\d+)\nino:\s+(?P<inode>\d{1,20})$", re.MULTILINE)
 _NPU_DRIVERS = ("amdxdna_accel_driver", "amdxdna")
 
 
@@ -65,10 +67,28 @@ def read_client(path: str) -> Client | None:
     return parse_fdinfo(read_head(path, 8 * KIB))
 
 
-def accel_node(link: str) -> str | None:
-    """The accelerator that /proc/PID/fd/FD has open, such as `accel0`. Older drivers tell nothing more."""
+def accel_node(process: str, descriptor: str) -> str | None:
+    """The accelerator that /proc/PID has open there, such as `accel0`. Older drivers tell nothing more."""
     try:
-        folder, _, node = os.readlink(link).rpartition("/")
+        folder, _, node = os.readlink(f"{process}/fd/{descriptor}").rpartition("/")
+    except PermissionError:
+        with suppress(OSError):
+            return _node_by_inode(process, descriptor)
+        return None
     except OSError:
         return None
     return node if folder == "/dev/accel" else None
+
+
+def _node_by_inode(process: str, descriptor: str) -> str | None:
+    """CAP_SYS_PTRACE opens another user's fdinfo and root, but not the links in `fd`. Raises OSError."""
+    folder = f"{process}/root/dev/accel"  # A container has nodes of its own.
+    nodes = {name: os.lstat(f"{folder}/{name}") for name in os.listdir(folder)}
+    opened = _PLACE.search(read_head(f"{process}/fdinfo/{descriptor}", KIB))
+    for name, node in nodes.items():
+        if opened and int(opened["inode"]) == node.st_ino:
+            # An inode's number is unique only within its file system.
+            mount = rb"^%b \d+ %d:%d " % (opened["mount"], os.major(node.st_dev), os.minor(node.st_dev))
+            if re.search(mount, read_head(f"{process}/mountinfo", MIB), re.MULTILINE):
+                return name
+    return None

@@ -81,7 +81,7 @@ class GpuClientsSensor:
         folder = f"{self._options.procfs}/{pid}"
         if client := read_client(f"{folder}/fdinfo/{descriptor}"):
             return client
-        address = nodes.get(accel_node(f"{folder}/fd/{descriptor}") or "")
+        address = nodes.get(accel_node(folder, descriptor) or "")
         return Client(address, -pid, {}, None) if address else None
 
     def _clients(self, nodes: Mapping[str, str]) -> Iterator[tuple[Process, Client]]:

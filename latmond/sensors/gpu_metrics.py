@@ -33,7 +33,7 @@ class _Layout(NamedTuple):
     size: int
     fields: tuple[_Field, ...]
     residencies: Mapping[Limit, int] = {}
-    """Offsets of cumulative counters."""
+    """Offsets of cumulative counters, in milliseconds."""
     status: tuple[int, str] | None = None
     """The offset and format of the limits engaged now."""
     bits: Mapping[Limit, tuple[int, ...]] = {}
@@ -70,18 +70,21 @@ _V3 = (
     _Field(SOC, Q.DEVICE_SKIN_TEMPERATURE, 40, "H", 100),
     _Field(GPU, Q.DEVICE_BUSY, 42, "H", 100),
     _Field(NPU, Q.DEVICE_BUSY, 46, "8H", 100, fmean),
-    # These overflow at a quarter of Strix Halo's bandwidth, so no verdict may rest on them.
     _Field(SOC, Q.DEVICE_DRAM_READ, 94, "H", _PER_BYTE),
     _Field(SOC, Q.DEVICE_DRAM_WRITE, 96, "H", _PER_BYTE),
     _Field(SOC, Q.DEVICE_POWER, 112, "I", 1000),
     _Field(NPU, Q.DEVICE_POWER, 116, "H", 1000),
     _Field(GPU, Q.DEVICE_POWER, 124, "I", 1000),
+    # Averaged like the others. The figures for each core, which follow it, are of one instant.
     _Field(CPU, Q.DEVICE_POWER, 132, "I", 1000),
     _Field(GPU, Q.DEVICE_CLOCK, 174, "H", _PER_HERTZ),
     _Field(NPU, Q.DEVICE_CLOCK, 180, "H", _PER_HERTZ),
     _Field(SOC, Q.DEVICE_MEMORY_CLOCK, 186, "H", _PER_HERTZ),
     _Field(CPU, Q.DEVICE_CLOCK, 190, "16H", _PER_HERTZ),
 )
+_CORE_ACTIVITY = 62, "16H"
+_BUS_BYTES_PER_SECOND, _CORE_BYTES_PER_SECOND = 256e9, 64e9
+"""The most that Strix Halo's memory carries, and that one of its cores can draw."""
 _RESIDENCIES = {_PROCHOT: 228, _SPL: 232, _FPPT: 236, _SPPT: 240, _HOT_CPU: 244, _HOT_GPU: 248, _HOT_SOC: 252}
 _FIRMWARE_BITS = {
     _SPL: (0,),
@@ -116,6 +119,15 @@ def _filled(data: bytes, offset: int, form: str) -> list[int]:
     return [raw for raw in struct.unpack_from(f"<{form}", data, offset) if raw != blank]
 
 
+def _dram_may_overflow(data: bytes, values: Mapping[tuple[str, Q], float]) -> bool:
+    """Whether the chip is busy enough to pass the 65.5 GB/s that the fields hold. They show no sign of it."""
+    if (GPU, Q.DEVICE_BUSY) not in values:
+        return True
+    accelerators = values[GPU, Q.DEVICE_BUSY] + values.get((NPU, Q.DEVICE_BUSY), 0)
+    cores = sum(_filled(data, *_CORE_ACTIVITY)) / 100
+    return accelerators * _BUS_BYTES_PER_SECOND + cores * _CORE_BYTES_PER_SECOND >= 2**16 / _PER_BYTE
+
+
 def parse_gpu_metrics(data: bytes, screen: Screen) -> Table | None:
     """None for a version that is not known. Impossible values are left out, and counted by `screen`."""
     if len(data) < 4 or not 4 <= int.from_bytes(data[:2], "little") <= len(data):
@@ -137,6 +149,9 @@ def parse_gpu_metrics(data: bytes, screen: Screen) -> Table | None:
         checked = (screen.check(quantity, raw if in_watts else round(raw / per_unit, 6)) for raw in raws)
         if possible := [value for value in checked if value is not None]:
             values.setdefault((part, quantity), combine(possible))
+    if version >= (3, 0) and _dram_may_overflow(data, values):
+        values.pop((SOC, Q.DEVICE_DRAM_READ), None)
+        values.pop((SOC, Q.DEVICE_DRAM_WRITE), None)
     ticks = {limit: raw for limit, at in layout.residencies.items() for raw in _filled(data, at, "I")}
     engaged = {
         limit: any(status >> bit & 1 for bit in bits)

@@ -4,12 +4,17 @@ On Linux psutil estimates available memory and reports 0 for traffic that it can
 parsed here.
 """
 
+import re
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from latmond.core.readings import HOST, MemoryUse, Quantity, Reading, Sample, UnavailableError
-from latmond.sensors.files import MAX_MEMORY_BYTES, PAGE_BYTES, parse_counts, read_required
+from latmond.sensors.files import MAX_MEMORY_BYTES, PAGE_BYTES, parse_counts, read_optional, read_required
 from latmond.sensors.options import SensorOptions
+from latmond.sensors.ttm import PagePool
 from latmond.sensors.values import known
+
+ZFS_CACHE = "spl/kstat/zfs/arcstats"
 
 
 class Memory(NamedTuple):
@@ -25,8 +30,9 @@ def within(size: int | None, limit: int | None = None) -> int | None:
     return size if size is not None and 0 <= size <= (MAX_MEMORY_BYTES if limit is None else limit) else None
 
 
-def parse_meminfo(data: bytes) -> Memory:
-    sizes = parse_counts(data, ("MemTotal", "MemAvailable", "SwapTotal", "SwapFree", "GPUReclaim"))
+def parse_meminfo(data: bytes, uncounted: Callable[[Mapping[str, int]], int] = lambda _: 0) -> Memory:
+    """`uncounted` finds, from the rows, any more memory that can be had."""
+    sizes = parse_counts(data)
     total = within(sizes.get("MemTotal")) or None
     swap_total = within(sizes.get("SwapTotal"))
     swap_free = within(sizes.get("SwapFree"), swap_total)
@@ -34,11 +40,35 @@ def parse_meminfo(data: bytes) -> Memory:
     available = within(sizes.get("MemAvailable"), total)
     if available is not None:
         # Pages that the GPU has freed stay in a pool, which the kernel reclaims but does not count.
-        available = min(available + (within(sizes.get("GPUReclaim"), total) or 0), total or MAX_MEMORY_BYTES)
+        spare = sum(within(size, total) or 0 for size in (sizes.get("GPUReclaim"), uncounted(sizes)))
+        available = min(available + spare, total or MAX_MEMORY_BYTES)
     memory = Memory(total, available, swap_total, swap_used)
     if all(size is None for size in memory):
         raise ValueError("expected MemTotal, MemAvailable or SwapTotal")
     return memory
+
+
+def _parse_zfs_cache(data: bytes) -> tuple[int, int]:
+    """Its size, and the part that it does not give back."""
+    sizes = dict(re.findall(rb"^(size|c_min) +\d+ +(\d{1,19})$", data, re.MULTILINE))
+    if len(sizes) < 2:
+        raise ValueError("expected size and c_min")
+    return int(sizes[b"size"]), int(sizes[b"c_min"])
+
+
+class HostMemory:
+    def __init__(self, options: SensorOptions) -> None:
+        self._procfs = options.procfs
+        self._pool = PagePool(options)
+
+    def read(self) -> Memory:
+        """Raises OSError or ValueError."""
+        return read_required(self._procfs / "meminfo", lambda data: parse_meminfo(data, self._uncounted))
+
+    def _uncounted(self, sizes: Mapping[str, int]) -> int:
+        """ZFS's cache, and the GPU's pool on a kernel that has no row for it."""
+        cache, kept = read_optional(self._procfs / ZFS_CACHE, _parse_zfs_cache) or (0, 0)
+        return max(cache - kept, 0) + (0 if "GPUReclaim" in sizes else self._pool.estimate(sizes, cache))
 
 
 def memory_sample(memory: Memory) -> Sample:
@@ -61,10 +91,10 @@ class ProcfsMemorySensor:
     name = "memory"
 
     def __init__(self, options: SensorOptions) -> None:
-        self._path = options.procfs / "meminfo"
+        self._memory = HostMemory(options)
 
     def read(self, now: float) -> Sample:
-        return memory_sample(read_required(self._path, parse_meminfo))
+        return memory_sample(self._memory.read())
 
 
 class SwapSensor:

@@ -6,6 +6,7 @@ from latmond.core.readings import Sensor
 from latmond.sensors.amdgpu import AmdgpuSensor
 from latmond.sensors.amdxdna import AmdxdnaSensor
 from latmond.sensors.apple.system_sensors import apple_sensors
+from latmond.sensors.autosuspend import CardSleepSensor
 from latmond.sensors.cgroup import Cgroups, CgroupSensor
 from latmond.sensors.cpu import CpuSensor, ProcfsCpu, PsutilCpu
 from latmond.sensors.daemon import DaemonSensor
@@ -36,6 +37,7 @@ def build_sensors(
             AmdgpuSensor(options),
             AmdxdnaSensor(options),
             GpuClientsSensor(options),
+            CardSleepSensor(options),
             PowerSupplySensor(options),
             DaemonSensor(),
         ]

@@ -77,7 +77,7 @@ def test_a_short_user_name_is_scrubbed_only_as_a_word():
 def test_a_sleeping_gpu_is_not_woken(tmp_path):
     host = strix_halo(tmp_path)
     host.awake(GPU, False)
-    names = {Path(name).name for name in make_capture(host.options())["files"]}
+    names = {Path(name).name for name in make_capture(host.options())["files"] if "/drm/" in name}
     assert "mem_info_gtt_used" in names
     assert not names & {"gpu_metrics", "gpu_busy_percent", "temp1_input"}
 
@@ -112,3 +112,19 @@ def test_no_address_of_a_process_is_captured():
     files = make_capture(SensorOptions())["files"]
     stats = [text for name, text in files.items() if re.fullmatch(r"proc/\d+/stat", name)]
     assert {len(text.rpartition(") ")[2].split()) for text in stats} == {22}
+
+
+@linux_only
+def test_a_capture_holds_the_caps_the_caches_and_whether_a_card_sleeps(tmp_path):
+    host = strix_halo(tmp_path)
+    host.ttm(pages_limit=62 * GIB)
+    host.write("proc/spl/kstat/zfs/arcstats", f"c_min 4 {GIB}\nsize 4 {3 * GIB}\n")
+    for slot, display in ((3, "disconnected"), (4, "connected")):
+        card = f"sys/devices/0000:0{slot}:00.0"
+        host.pci(card, f"drm/card{slot}", "amdgpu", 0x1002, 0x744C)
+        host.files(f"{card}/power", control="auto")
+        host.files(f"{card}/drm/card{slot}/card{slot}-DP-1", status=display)
+    series = make_capture(host.options())["series"]
+    assert series["latmond_device_memory_limit_bytes | gpu0 | gtt"] == 62 * GIB
+    assert series["latmond_memory_available_bytes"] == 86 * GIB
+    assert [series[f"latmond_device_may_sleep | gpu{index}"] for index in (1, 2)] == [1, 0]

@@ -91,6 +91,7 @@ def test_a_sound_strix_halo(host):
             "problem: gpu0 is in sysfs, but there is no",
         ),
         (lambda host: host.gpu_memory(gtt_limit=62 * GIB), "For 116 GiB, add `ttm.pages_limit="),
+        (lambda host: host.ttm(pages_limit=62 * GIB), "reports 96 GiB of GTT, but may use only 62 GiB"),
         (lambda host: memlock(host, 8 * 2**20), "note: The memlock limit is 8 MiB"),
         (lambda host: host.rocm(700, 701), "note: 2 processes have ROCm open"),
         (lambda host: host.write("proc/vmstat", "junk"), "problem: The swap sensor fails"),
@@ -119,6 +120,14 @@ def test_a_node_that_does_not_open(host, monkeypatch, node, code, words):
     )
     [line] = findings(host)
     assert words in line
+
+
+@linux_only
+def test_a_card_that_sleeps_is_explained(host):
+    host.pci(GPU, "drm/card1", "amdgpu", 0x1002, 0x744C)
+    host.files(f"{GPU}/power", control="auto")
+    [line] = findings(host)
+    assert line.startswith("note: gpu0 sleeps when it is idle")
 
 
 @linux_only

@@ -67,7 +67,7 @@ def test_the_default_gpu_backend(monkeypatch, system, machine, installed, backen
     monkeypatch.setattr(sys, "platform", system)
     monkeypatch.setattr(platform, "machine", lambda: machine)
     monkeypatch.setattr(defaults, "_installed", installed.__eq__)
-    monkeypatch.setattr(defaults, "has_linux_gpu", lambda: installed == "a GPU")
+    monkeypatch.setattr(defaults, "has_linux_gpu", lambda _: installed == "a GPU")
     assert defaults.gpu_backend() == backend
 
 
@@ -80,7 +80,7 @@ def test_a_gpu_is_seen_on_the_bus_before_its_driver_loads(tmp_path, vendor, kind
     function.mkdir(parents=True)
     for name, value in {"vendor": vendor, "device": "1586", "class": kind}.items():
         (function / name).write_text(f"0x{value}\n")
-    assert defaults.has_linux_gpu(tmp_path) is found
+    assert defaults.has_linux_gpu(tmp_path / "sys") is found
 
 
 def test_a_worker_that_must_not_stay_is_stopped_and_charged_for_loading():

@@ -41,15 +41,16 @@ def test_the_scrape_is_the_golden_one_and_the_status_shows_it(daemon):
     metrics = daemon.metrics()
     assert series(metrics) == GOLDEN
     shown = " ".join(latmond("status", "--url", daemon.url, env={"COLUMNS": "120"}).stdout.split())
-    for words in ("93% 3.3 W 1810 MHz", "gpu0 gtt 25 GiB 96 GiB 1 GiB", "npu0 7.25 s", "room for 71 GiB"):
+    for words in ("93% 3.3 W 1810 MHz", "gpu0 gtt 25 GiB 96 GiB 1 GiB", "npu0 7.25 s", "room for 71.4 GiB"):
         assert words in shown
     subprocess.run([program("promtool"), "check", "metrics"], input=metrics.text, text=True, check=True)
 
 
 def test_a_bad_file_removes_only_its_own_series_until_it_is_back(daemon, halo):
+    vram = 'limit_bytes{device="gpu0",pool="vram"}', "headroom"
     for name, content, own in (
-        (f"{GPU}/mem_info_vram_total", None, 'limit_bytes{device="gpu0",pool="vram"}'),
-        (f"{GPU}/mem_info_vram_total", b"-1\n", 'limit_bytes{device="gpu0",pool="vram"}'),
+        (f"{GPU}/mem_info_vram_total", None, vram),
+        (f"{GPU}/mem_info_vram_total", b"-1\n", vram),
         (f"{NPU}/power/runtime_status", b"\xff", 'awake{device="npu0"}'),
         ("proc/800/fdinfo/6", b"\xff", ('"flm (npu)"', 'pool="npu"', 'device="npu0",process')),
     ):

@@ -7,7 +7,7 @@ import pytest
 from latmond.core.units import GIB, KIB
 from latmond.sensors.fdinfo import parse_fdinfo
 from latmond.sensors.memory import parse_meminfo
-from tests.support.strix_halo import GPU, HWMON
+from tests.support.strix_halo import GPU, HWMON, K10TEMP
 
 TABLES = {
     "v3_0_aimax395": {
@@ -23,6 +23,14 @@ TABLES = {
         "THROTTLE_TICKS soc fppt": 18,
         "DRAM_READ soc": 557e6,
         "DRAM_WRITE soc": 925e6,
+    },
+    "v3_0_aimax395_18_days": {
+        "BUSY gpu0": 1,
+        "POWER soc": 42.111,
+        # One core shows 4.9 W at that instant, but ran for only 21% of the time.
+        "POWER cpu": 1.383,
+        "THROTTLE_TICKS cpu thermal": 977_847_959,
+        "DRAM_READ soc": None,
     },
     "v3_0_ai365": {
         "TEMPERATURE gpu0": 51.88,
@@ -85,6 +93,7 @@ def check(sensor, values):
 @pytest.mark.parametrize("name", TABLES)
 def test_a_table(halo, captures, check, name):
     shutil.rmtree(halo.root / HWMON)
+    shutil.rmtree(halo.root / K10TEMP)
     (halo.root / GPU / "gpu_busy_percent").unlink()
     halo.write(f"{GPU}/gpu_metrics", (captures / f"gpu_metrics/{name}.bin").read_bytes())
     check(halo, TABLES[name], rejected=2 if "invalid" in name else 0)

@@ -77,10 +77,27 @@ def test_two_rocm_processes_show_beside_a_busy_gpu(halo, read):
     assert (read()["ROCM_PROCESSES",], read()["DEVICE_BUSY", "gpu0"]) == (2, 1)
 
 
-def test_an_overflowing_dram_rate_changes_nothing_else(halo, read):
-    before = read()
-    halo.gpu_metrics(dram_reads=3)
-    assert read() == before | {("DEVICE_DRAM_READ", "soc"): 3e6}
+@pytest.mark.parametrize(
+    ("load", "rate"),
+    [
+        ({}, 3e6),
+        ({"gfx_activity": 30}, None),
+        ({"gfx_activity": 65535}, None),
+        ({"ipu_activity": 30}, None),
+        ({"core_c0_activity": [100] + [0] * 15}, None),
+    ],
+)
+def test_the_dram_rates_are_absent_whenever_they_could_have_overflowed(halo, read, load, rate):
+    idle = {"gfx_activity": 3, "ipu_activity": 0, "core_c0_activity": 2}
+    halo.gpu_metrics(dram_reads=3, dram_writes=3, **idle | load)
+    found = read()
+    assert found.get(("DEVICE_DRAM_READ", "soc")) == found.get(("DEVICE_DRAM_WRITE", "soc")) == rate
+
+
+def test_the_cpus_temperature_comes_from_its_own_driver_unless_the_table_has_it(halo, read):
+    assert read()["DEVICE_TEMPERATURE", "cpu"] == 68.25
+    halo.gpu_metrics(temperature_core=7000)
+    assert read()["DEVICE_TEMPERATURE", "cpu"] == 70
 
 
 def test_the_npu_has_load_without_hwmon_but_no_zeros_when_it_is_missing(halo, read):
@@ -109,12 +126,23 @@ def test_an_impossible_value_is_dropped_and_counted(halo, read, change, key):
     assert after["SENSOR_REJECTED", "amdgpu"] > before["SENSOR_REJECTED", "amdgpu"] == 0
 
 
-def test_only_a_rise_is_throttling(halo, read):
-    seconds = []
-    for now, ticks in ((0, 500), (5, 500), (10, 501), (15, 2), (20, 9)):
+@pytest.mark.parametrize(
+    ("before", "after", "seconds"),
+    [
+        (500, 500, 0),
+        (500, 501, 0.001),
+        (500, 2000, 1.5),
+        (500, 5600, 5),
+        (2**32 - 1000, 1000, 2),
+        (9000, 2, 0),
+    ],
+    ids=["still", "a tick", "a part", "throughout", "wrapped", "restarted"],
+)
+def test_throttling_is_counted_in_milliseconds(halo, read, before, after, seconds):
+    for now, ticks in ((0, before), (5, after)):
         halo.gpu_metrics(thm_gfx=ticks)
-        seconds.append(read(now)["DEVICE_THROTTLED", "gpu0", "thermal"])
-    assert seconds == [0, 0, 5, 5, 10]
+        found = read(now)
+    assert found["DEVICE_THROTTLED", "gpu0", "thermal"] == seconds
 
 
 @pytest.mark.parametrize(
@@ -161,6 +189,26 @@ def test_a_free_carve_out_is_headroom(halo, read, carved, ram, headroom):
     halo.memory(total=ram * GIB, available=(ram - 4) * GIB)
     halo.gpu_memory(gtt=0, gtt_limit=ram * GIB // 2, vram=GIB, vram_limit=carved * GIB)
     assert read()["DEVICE_MEMORY_HEADROOM", "gpu0"] == headroom * GIB
+
+
+@pytest.mark.parametrize(
+    ("caps", "limit"),
+    [
+        ({"ttm": 62}, 62),
+        ({"ttm": 200}, 120),
+        ({"ttm": 62, "amdttm": 100}, 100),
+        ({"ttm": 0}, 120),
+        ({"ttm": 1}, 2),
+    ],
+)
+def test_the_smaller_of_the_two_caps_on_gtt_counts(halo, read, caps, limit):
+    halo.memory(total=125 * GIB, available=122 * GIB)
+    halo.gpu_memory(gtt=2 * GIB, gtt_limit=120 * GIB, vram=512 * MIB)
+    for module, size in caps.items():
+        halo.ttm(module, pages_limit=size * GIB)
+    found = read()
+    assert found["DEVICE_MEMORY_LIMIT", "gpu0", "gtt"] == limit * GIB
+    assert found["DEVICE_MEMORY_HEADROOM", "gpu0"] == (limit - 2) * GIB
 
 
 def test_reclaimable_gpu_pages_are_available_up_to_the_total(halo, read):

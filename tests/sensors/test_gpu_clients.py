@@ -10,7 +10,7 @@ from latmond.core.units import GIB, MIB
 from latmond.sensors.fdinfo import parse_fdinfo
 from latmond.sensors.gpu_clients import GpuClientsSensor
 from latmond.sensors.registry import build_sensors
-from tests.support.strix_halo import GPU, HWMON, NPU
+from tests.support.strix_halo import GPU, HWMON, K10TEMP, NPU
 
 UNOWNED = ("DEVICE_MEMORY_UNOWNED", "gpu0", "gtt")
 FDINFO = b"drm-driver:\tamdgpu\ndrm-client-id:\t1\ndrm-pdev:\t0000:c1:00.0\ndrm-memory-gtt: \t8 KiB\n"
@@ -125,7 +125,7 @@ def test_no_process_name_takes_another_subject(halo):
         halo.process(pid, name)
     sensors = build_sensors(halo.options(), "linux")
     sensors = [clients(halo) if each.name == "gpu_clients" else each for each in sensors]
-    sensors = [each for each in sensors if each.name not in ("daemon", "power")]
+    sensors = [each for each in sensors if each.name not in ("daemon", "power", "card_sleep")]
     names = [use.subject for each in sensors for use in each.read(0).uses]
     assert len(names) == len(set(names))
     assert {"ollama (gpu)", "gpu0 (unowned)", "gpu0"} < set(names)
@@ -133,7 +133,8 @@ def test_no_process_name_takes_another_subject(halo):
 
 # For each file, words of which every reading that goes with it must hold one. Other files cost nothing.
 COSTS = {
-    f"{GPU}/gpu_metrics": ("THROTTLE", " cpu", " npu0", "POWER gpu0", "TEMPERATURE soc", "CLOCK soc", "DRAM"),
+    f"{GPU}/gpu_metrics": ("THROTTLE", " cpu", " npu0", "POWER gpu0", "TEMPERATURE soc", "CLOCK soc"),
+    **dict.fromkeys((f"{K10TEMP}/name", f"{K10TEMP}/temp1_input"), ("TEMPERATURE cpu",)),
     f"{GPU}/power_dpm_force_performance_level": ("POWER_MODE",),
     f"{GPU}/power/runtime_status": ("AWAKE gpu0",),
     f"{GPU}/mem_info_gtt_used": ("USED gpu0 gtt", "HEADROOM", "UNOWNED"),
@@ -194,6 +195,28 @@ def test_a_user_of_an_npu_whose_driver_tells_nothing_is_still_seen(halo, values)
     for now in (0, 5):
         found = {key: value for key, value in values(sensor.read(now)).items() if "npu" in str(key)}
         assert found == {("PROCESS_DEVICE_OPEN", "flm", "npu0"): 1}
+
+
+def test_another_users_npu_client_is_known_by_its_inode(halo, values, monkeypatch):
+    halo.write("proc/800/root/dev/accel/accel0", "")
+    node, real = (halo.procfs / "800/root/dev/accel/accel0").stat(), os.readlink
+    device = f"{os.major(node.st_dev)}:{os.minor(node.st_dev)}"
+    halo.write(
+        "proc/800/mountinfo", f"25 1 999:0 / / rw - ext4 root rw\n26 25 {device} / /dev rw - devtmpfs\n"
+    )
+
+    def refuse(path, **named):
+        if "/fd/" in str(path):
+            raise PermissionError(path)
+        return real(path, **named)
+
+    def holders(mount, inode):
+        halo.write("proc/800/fdinfo/6", f"pos:\t0\nflags:\t02100002\nmnt_id:\t{mount}\nino:\t{inode}\n")
+        return values(clients(halo).read(0)).get(("PROCESS_DEVICE_OPEN", "flm", "npu0"))
+
+    monkeypatch.setattr(os, "readlink", refuse)
+    assert holders(26, node.st_ino) == 1
+    assert holders(25, node.st_ino) is holders(26, node.st_ino + 1) is None
 
 
 def test_each_process_has_its_part_of_a_subject(halo):

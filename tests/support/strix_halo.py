@@ -15,6 +15,7 @@ GPU_ADDRESS, NPU_ADDRESS = "0000:c5:00.0", "0000:c6:00.1"
 GPU = f"sys/devices/pci0000:00/0000:00:08.1/{GPU_ADDRESS}"
 NPU = f"sys/devices/pci0000:00/0000:00:08.2/{NPU_ADDRESS}"
 HWMON = f"{GPU}/hwmon/hwmon4"
+K10TEMP = "sys/devices/pci0000:00/0000:00:18.3/hwmon/hwmon3"
 KFD = "sys/devices/virtual/kfd/kfd"
 
 # struct gpu_metrics_v3_0 in order, with a machine at work. Alignment is left to `struct`, as to a compiler,
@@ -117,6 +118,9 @@ class StrixHalo(Host):
         self.files(GPU, mem_info_gtt_used=gtt, mem_info_gtt_total=gtt_limit)
         self.files(GPU, mem_info_vram_used=vram, mem_info_vram_total=vram_limit)
 
+    def ttm(self, module="ttm", **sizes):
+        self.files(f"sys/module/{module}/parameters", **{name: size // 4096 for name, size in sizes.items()})
+
     def descriptor(self, pid, fd, target, lines=""):
         link = self.procfs / f"{pid}/fd/{fd}"
         link.parent.mkdir(parents=True, exist_ok=True)
@@ -162,6 +166,8 @@ def strix_halo(root: Path) -> StrixHalo:
     host.link("sys/class/drm/card1-DP-1", f"{GPU}/drm/card1/card1-DP-1")
     host.files(GPU, power_dpm_force_performance_level="auto")
     host.files(HWMON, name="amdgpu", temp1_label="edge", power1_label="PPT", in1_label="vddnb")
+    host.files(K10TEMP, name="k10temp", temp1_label="Tctl", temp1_input=68250)
+    host.link("sys/class/hwmon/hwmon3", K10TEMP)
     host.gpu_metrics()
     host.gpu_memory()
     host.pci(NPU, "accel/accel0", "amdxdna", 0x1022, 0x17F0, 0x11)

@@ -1,0 +1,60 @@
+"""TTM, the kernel's manager of the RAM that a GPU borrows: its cap, and its pool of freed pages."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from latmond.core.gpus import AMD, AMD_INTEGRATED, list_gpus
+from latmond.sensors.files import parse_count, parse_counts, read_optional
+from latmond.sensors.options import SensorOptions
+from latmond.sensors.values import total
+
+MODULES = ("amdttm", "ttm")
+"""AMD's DKMS driver brings the first, and then ignores the second."""
+_PAGE_BYTES = 4096
+"""That of every AMD APU, whichever machine replays its capture."""
+_USES = ("MemFree", "Buffers", "Cached", "AnonPages", "Slab", "PageTables")
+_MINOR_USES = ("SwapCached", "KernelStack", "VmallocUsed", "Percpu", "Hugetlb", "Zswap", "Balloon")
+_UNLISTED_SHARE = 0.01
+"""Allows for what else meminfo has no row for, such as network buffers."""
+
+
+def _parameter_bytes(sysfs: Path, name: str) -> int | None:
+    found = (read_optional(sysfs / "module" / each / "parameters" / name, parse_count) for each in MODULES)
+    return next((pages * _PAGE_BYTES for pages in found if pages), None)
+
+
+def ttm_limit(sysfs: Path) -> int | None:
+    """Past it, the kernel swaps the GPU's buffers out. `amdgpu.gttsize` does not raise it."""
+    return _parameter_bytes(sysfs, "pages_limit")
+
+
+class PagePool:
+    """Freed GPU pages, which the kernel gives back on demand but leaves out of MemAvailable."""
+
+    def __init__(self, options: SensorOptions) -> None:
+        self._options = options
+        self._gtt: float | None = None
+        self._freed = 0.0
+
+    def estimate(self, meminfo: Mapping[str, int], zfs_cache: int) -> int:
+        """The RAM that nothing else accounts for. Linux tells the pool's size only from about 7.1."""
+        if not meminfo.keys() >= {"MemTotal", *_USES} or (gtt := self._gtt_used()) is None:
+            return 0
+        ram = meminfo["MemTotal"]
+        vmstat = read_optional(self._options.procfs / "vmstat", lambda d: parse_counts(d, ("nr_zspages",)))
+        zram = (vmstat or {}).get("nr_zspages", 0) * _PAGE_BYTES
+        listed = sum(meminfo.get(row, 0) for row in (*_USES, *_MINOR_USES))
+        unexplained = max(ram - listed - gtt - zram - zfs_cache - _UNLISTED_SHARE * ram, 0)
+        # The pool fills only as GTT is freed. Any other growth is a driver's own, and may be a leak.
+        self._freed += unexplained if self._gtt is None else max(self._gtt - gtt, 0)
+        self._gtt = gtt
+        capacity = _parameter_bytes(self._options.sysfs, "page_pool_size") or ram / 2
+        return int(min(unexplained, self._freed, capacity))
+
+    def _gtt_used(self) -> float | None:
+        """None without an AMD APU, or beside another maker's GPU, whose share of the RAM is not known."""
+        gpus = list_gpus(self._options.sysfs)
+        if any(gpu.vendor != AMD for gpu in gpus) or not any(gpu.device in AMD_INTEGRATED for gpu in gpus):
+            return None
+        sizes = [read_optional(gpu.folder / "mem_info_gtt_used", parse_count) for gpu in gpus]
+        return None if None in sizes else total(sizes)
