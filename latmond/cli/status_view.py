@@ -11,6 +11,7 @@ from latmond.core.errors import InputError
 from latmond.core.text import describe
 from latmond.core.units import format_duration, format_rate, format_size
 from latmond.core.verdicts import without_shares
+from latmond.export.status import server_note
 
 Json = dict[str, Any]
 
@@ -167,7 +168,7 @@ def _notes(status: Json) -> Iterator[str]:
             yield f"{row['device']} has room for {format_size(row['memory_headroom_bytes'])} more."
     for row in status.get("llms", ()):
         if "why" in row:
-            yield f"{row['server']}: {row['why']}."
+            yield server_note(row)
     if status.get("on_battery"):
         yield "On battery: canaries run less often, and have baselines of their own."
     if count := status.get("processes_unreadable"):

@@ -1,7 +1,9 @@
 """Listen addresses, written as Prometheus's exporters write them."""
 
+import functools
 import ipaddress
 import re
+import socket
 
 DEFAULT_ADDRESS = "127.0.0.1:19743"
 
@@ -21,6 +23,28 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
+
+
+@functools.lru_cache(maxsize=256)
+def is_this_machine(host: str) -> bool:
+    """Whether a client reaches this machine by that name or address. No name is looked up."""
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        own = socket.gethostname().casefold()
+        short = own.partition(".")[0]
+        return host.casefold().removesuffix(".") in ("localhost", own, short, f"{short}.local")
+    if address.is_loopback or address.is_unspecified:
+        return True
+    try:
+        # Connecting a datagram socket sends nothing. It only picks the source address for that route.
+        with socket.socket(
+            socket.AF_INET6 if address.version == 6 else socket.AF_INET, socket.SOCK_DGRAM
+        ) as udp:
+            udp.connect((host, 9))
+            return ipaddress.ip_address(udp.getsockname()[0]) == address
+    except OSError:
+        return False
 
 
 def local_address(listening: str) -> str:

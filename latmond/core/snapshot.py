@@ -5,14 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from latmond.core.llm import Completion, LlmReason, LlmState, LoadedModel, Look
+from latmond.core.llm import MAX_MODELS, Completion, LlmMode, LlmReason, LlmState, LoadedModel, Look
 from latmond.core.probes import Canary, Probe, Reason
 from latmond.core.readings import Quantity
 from latmond.core.records import BaselineRecord, Incident, Kind
 from latmond.core.text import clean
 from latmond.core.verdicts import Diagnosis, LatencyVerdict, LeakVerdict, Signal, State
-
-MAX_MODELS = 16
 
 Values = Mapping[Quantity, Mapping[tuple[str, ...], float]]
 """Readings by quantity, then by labels."""
@@ -92,11 +90,14 @@ class CanaryView:
 class LlmView:
     name: str
     url: str
-    passive: bool
+    mode: LlmMode
     state: LlmState | None
     """None before the first look."""
     why: str
     """Why it fails, or is not probed."""
+    failing: bool
+    remedy: str
+    """What would allow a probe."""
     look: Look | None
     model: str
     completion: Completion | None
@@ -106,8 +107,8 @@ class LlmView:
     first_token: Histogram
 
     @property
-    def mode(self) -> str:
-        return "passive" if self.passive else "active"
+    def passive(self) -> bool:
+        return self.mode is LlmMode.PASSIVE
 
     @property
     def models(self) -> dict[str, LoadedModel]:
@@ -184,6 +185,8 @@ class Snapshot:
     daemon: DaemonView
     llms: tuple[LlmView, ...] = ()
     history: HistoryView = field(default_factory=HistoryView)
+    pressure: Diagnosis | None = None
+    """The cause of the host's pressure stalls, which count whether or not a canary shows them."""
 
 
 def value_of(values: Values, quantity: Quantity, *labels: str) -> float | None:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 
 LLM_SERVERS = (
+    "llama",
     "llama-server",
     "llama-swap",
     "llamafile*",
@@ -18,6 +19,7 @@ LLM_SERVERS = (
     "flm",
     "mlx_lm*",
     "mlx_vlm*",
+    "omlx*",
     "vllm*",
     "VLLM::*",
     "sglang*",

@@ -30,6 +30,7 @@ from latmond.export.server import Listener, ListenError
 from latmond.export.web_config import load_web_config
 from latmond.sensors.options import SensorOptions
 from latmond.sensors.registry import build_sensors
+from latmond.sensors.servers import ServerCommand
 from latmond.sensors.system import boot_id, system_version
 from latmond.settings.load import Loaded
 from latmond.settings.plan import plan_canaries, plan_llms, sensor_options
@@ -126,7 +127,10 @@ class Daemon:
         for canary in plan:
             interval = functools.partial(self._engine.interval_of, canary)
             jobs[f"{canary.name} on {canary.device}"] = functools.partial(self._probe, canary), interval
-        self._servers = {target: self._servers.get(target) or LlmServer(target) for target in llms}
+        self._servers = {
+            target: self._servers.get(target) or LlmServer(target, ServerCommand(target.url))
+            for target in llms
+        }
         for target, server in self._servers.items():
             jobs[f"server {target.name}"] = (
                 functools.partial(self._visit, server),

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from latmond.core.llm import BACKEND
 from latmond.core.probes import Canary, Failure, Probe, Reason
 from latmond.core.snapshot import CanaryView, Values
 from latmond.core.verdicts import Diagnosis, State
@@ -21,6 +22,7 @@ def _symptom(track: Track, tracks: Iterable[Track]) -> Symptom:
         decode_ratio=track.verdict.slowdown_ratio if track.canary.model == "decode" else None,
         prefill_ratio=next((t.verdict.slowdown_ratio for t in prefills), None),
         waiting_share=track.waiting_share,
+        shared_with=track.shared_with,
     )
 
 
@@ -31,6 +33,8 @@ class Causes:
         self._ballots: dict[Canary | None, Ballot] = {}
         """Under None is that of the host's pressure, which counts even where no canary runs."""
         self._slow: set[Canary] = set()
+        self.devices: set[str] = set()
+        """Those that canaries run on, which need not have a sensor."""
         self.others_work = False
         """Expected work was seen in the last sample, and no probe of ours can have been that."""
 
@@ -62,6 +66,9 @@ class Causes:
     ) -> None:
         """A slow probe is judged by the first sample after it, which covers its time."""
         ours, shared = probed
+        self.devices = {
+            track.device for track in tracks if track.conditions and track.canary.backend != BACKEND
+        }
         # The work that our own probe gives a server must not pass for the owner's, and excuse any slowness.
         self._scenes.observe(values, now, expected, hide_expected=ours and not shared)
         self.others_work = self.expected_work and not ours

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from latmond.core.llm import UNUSED, Completion, LlmError, LlmReason, LlmState, LlmTarget, Look
+from latmond.core.llm import Completion, LlmError, LlmReason, LlmState, LlmTarget, Look, NoChatError
 from latmond.core.probes import Canary, Failure, Probe
 from latmond.core.snapshot import LlmView, Values
 from latmond.core.verdicts import State
@@ -29,6 +29,9 @@ class LlmBoard:
     def configure(self, targets: Iterable[LlmTarget], workloads: Sequence[str]) -> None:
         self._watches = {target: self._watches.get(target) or LlmWatch(target) for target in targets}
         self._workloads = workloads
+        for target in self._watches:
+            for track in self._tracks(target):
+                track.only_failures = target.passive
 
     @property
     def patience(self) -> float:
@@ -40,17 +43,13 @@ class LlmBoard:
 
     def share_budget(self, duty: float, factor: float) -> None:
         """Each server has a budget of its own, or it would crowd out its device's other canaries."""
-        for target in self._watches:
+        for target, watch in self._watches.items():
             tracks = self._tracks(target)
             for track in tracks:
-                track.interval = factor * max(target.interval, tracks[0].cost / duty)
-
-    def is_new(self, target: LlmTarget) -> bool:
-        look = self._watches[target].look if target in self._watches else None
-        return not look or look.state is LlmState.LOADING
+                track.interval = factor * max(target.interval, (watch.failed_cost or tracks[0].cost) / duty)
 
     def is_due(self, target: LlmTarget) -> bool:
-        if self.paused or not (tracks := self._tracks(target)):
+        if self.paused or target.passive or not (tracks := self._tracks(target)):
             return False
         last = self._watches[target].probed_at
         return last is None or self._clock.monotonic() - last >= tracks[0].interval - _EARLY * target.interval
@@ -59,17 +58,24 @@ class LlmBoard:
         if not (watch := self._watches.get(target)):
             return
         if isinstance(look, LlmError):
+            # A server that is loading or hard at work can miss one deadline.
+            if look.reason is LlmReason.TIMEOUT and watch.look and not watch.timed_out:
+                watch.on_late_answer()
+                return
             watch.probed_at = None
             self._observe(target, [watch.on_error(look, looking=True)] * 2, self._clock.monotonic())
             return
         watch.on_look(look)
         if watch.probe_failed and any(track.error for track in self._tracks(target)):
             return  # Sparing its idle timer is no sign that the server has recovered.
-        for track in [] if look.chosen else self._tracks(target):
-            # A verdict outlasts a short lull, or the state would flap with the owner's every request.
-            if look.why_not != UNUSED or not track.is_current:
-                track.rest(look.why_not, State.BUSY if look.state is LlmState.FULL else State.PAUSED)
-                watch.forget()
+        if target.passive:
+            self._tracks(target)[0].rest()
+        elif skip := look.skip:
+            for track in self._tracks(target):
+                # A verdict outlasts a short lull, or the state would flap with the owner's every request.
+                if not (skip.brief and track.is_current):
+                    track.rest(skip.why, State.BUSY if look.state is LlmState.FULL else State.PAUSED)
+                    watch.forget()
 
     def begin(self, target: LlmTarget, waited: float = 0) -> bool:
         """The time that it `waited` for its turn must not put off the next probe."""
@@ -86,15 +92,25 @@ class LlmBoard:
     def gap(self) -> None:
         self._spoiled = True
 
-    def end(self, target: LlmTarget, outcome: Completion | LlmError | None) -> None:
+    def end(self, target: LlmTarget, outcome: Completion | LlmError | NoChatError | None) -> None:
         began, self._began = self._began, None
         if not (watch := self._watches.get(target)) or not outcome or began is None or self._spoiled:
             return
+        if isinstance(outcome, NoChatError):
+            watch.on_no_chat()
+            for track in self._tracks(target):
+                track.rest("the loaded model does not chat")
+            return
         if isinstance(outcome, Completion):
-            self._busy |= watch.others_seen(outcome)
-            self._observe(target, watch.on_completion(outcome, self._values(), self._workloads), began)
+            shared = watch.others_seen(outcome)
+            self._busy |= shared
+            for track in self._tracks(target):
+                track.shared_with = target.name if shared else None
+            device = watch.device(self._values(), self._workloads, self._causes.devices)
+            self._observe(target, watch.on_completion(outcome, device), began)
             return
         failure = watch.on_error(outcome, looking=False)
+        watch.failed_cost = self._clock.monotonic() - began
         if self._busy and outcome.reason in (LlmReason.TIMEOUT, LlmReason.OVERLOADED):
             for track in self._tracks(target):
                 track.rest("the probe did not get past the server's other requests", State.BUSY)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from latmond.core.llm import BACKEND
 from latmond.core.readings import HOST, Quantity
 from latmond.core.snapshot import CanaryView, LeakView, Summary, Values, value_of
 from latmond.core.units import format_duration, format_size
@@ -43,6 +44,8 @@ def _speed(state: State, canaries: Sequence[CanaryView], pressure: tuple[str, ..
         return f"This machine is busy with expected work: {_slowed(worst, pressure)}."
     if not canaries:
         return "No verdict on speed: no canary is running."
+    if state is State.FAILING and all(view.canary.backend == BACKEND for view in worst):
+        return f"The LLM server at {worst[0].canary.model} is failing: {worst[0].evidence[0]}."
     if state is State.FAILING:
         return f"Failing: {', '.join(map(_name, worst))} ({worst[0].evidence[0]})."
     if state is State.PAUSED:
@@ -50,7 +53,9 @@ def _speed(state: State, canaries: Sequence[CanaryView], pressure: tuple[str, ..
     if state is State.LEARNING:
         return f"Still learning this machine's usual speed ({worst[0].evidence[0]})."
     caveats = ["the baseline is still young"] if any(view.verdict.provisional for view in worst) else []
-    caveats += [f"{_name(view)} is {view.state}" for view in canaries if view.state is not state]
+    # A server that is not probed is the usual case, and has a line of its own.
+    others = (view for view in canaries if (view.canary.backend, view.state) != (BACKEND, State.PAUSED))
+    caveats += [f"{_name(view)} is {view.state}" for view in others if view.state is not state]
     return "This machine runs at its usual speed" + (f" ({'; '.join(caveats)})." if caveats else ".")
 
 

@@ -38,6 +38,10 @@ class Track:
         """The effective interval, after the duty budget."""
         self.options = LatencyOptions()
         self.conditions: Conditions | None = None
+        self.only_failures = False
+        """It is never probed, so it has nothing to show unless it fails."""
+        self.shared_with: str | None = None
+        """The LLM server that had other requests during the latest probe."""
         self._clock, self._ledger, self._setting_of = clock, ledger, setting_of
         self._setting = Setting()
         self._succeeded: Probe | None = None
@@ -64,6 +68,8 @@ class Track:
     @property
     def absent(self) -> bool:
         """It was started on the chance that the host has its device, and has not found one."""
+        if self.only_failures:
+            return not self._failure
         never_ran = self._succeeded_timestamp is None
         return self.canary.optional and never_ran and self._runs == self._failures[Reason.UNAVAILABLE]
 

@@ -36,6 +36,8 @@ class Symptom:
     prefill_ratio: float | None = None
     waiting_share: float | None = None
     """The part of the added latency that was spent waiting for the device, where its clock tells."""
+    shared_with: str | None = None
+    """The LLM server that was probed, if it said that it had other requests."""
 
 
 def _by(cause: Cause, scene: Scene, loads: Sequence[Load], advice: str, *evidence: str) -> Diagnosis:
@@ -144,11 +146,31 @@ def _elsewhere(_: Symptom, scene: Scene) -> Diagnosis | None:
     return _by(Cause.CONTENTION, scene, loads, "") if scene.only_expected(loads) else None
 
 
+def _other_requests(symptom: Symptom, _: Scene) -> Diagnosis | None:
+    """The server's own word holds even where no sensor can see its process."""
+    if not (server := symptom.shared_with):
+        return None
+    advice = f"Nothing is wrong: {server} is doing the work that it is for."
+    return Diagnosis(Cause.CONTENTION, (f"{server} had other requests",), advice, server, expected=True)
+
+
 def diagnose(symptom: Symptom, scene: Scene) -> Diagnosis:
     """For one slow probe. The first rule that fits decides."""
     if symptom.device == REMOTE:
-        return Diagnosis(Cause.UNKNOWN, ("it runs on another machine",), "Run latmond there to learn why.")
-    for rule in (_fault, _memory, _heat, _quota, _queue, _bandwidth, _sharing, _power, _elsewhere):
+        unseen = Diagnosis(Cause.UNKNOWN, ("it runs on another machine",), "Run latmond there to learn why.")
+        return _other_requests(symptom, scene) or unseen
+    for rule in (
+        _fault,
+        _memory,
+        _heat,
+        _quota,
+        _queue,
+        _bandwidth,
+        _sharing,
+        _power,
+        _elsewhere,
+        _other_requests,
+    ):
         if diagnosis := rule(symptom, scene):
             return diagnosis
     blind = scene.blind_spot if symptom.device.startswith("gpu") else None

@@ -13,7 +13,7 @@ from latmond.core.verdicts import State
 from latmond.detect.latency import LEVEL_WINDOW
 from latmond.export.page_chart import chart
 from latmond.export.page_markup import Content, ago, badge, bar, card, figures, prose, shown, table, tag
-from latmond.export.status import Json, device_rows, llm_row, process_rows
+from latmond.export.status import Json, device_rows, llm_row, process_rows, server_note
 
 _LARGEST, _BUSIEST, _INCIDENTS = 5, 3, 8
 _NEARLY_FULL = 0.9
@@ -61,7 +61,7 @@ def _server(row: Json) -> tuple[Content, ...]:
 def servers(snapshot: Snapshot) -> Element | None:
     rows = [llm_row(view) for view in snapshot.llms]
     headers = ("Server", "State", "First token", "Decode", "Prefill", "Traffic", "Queue")
-    notes = (tag("p.quiet", f"{row['server']}: {row['why']}.") for row in rows if "why" in row)
+    notes = (prose("p.quiet", server_note(row)) for row in rows if "why" in row)
     return card("LLM servers", table(headers, [_server(row) for row in rows]), *notes) if rows else None
 
 

@@ -130,6 +130,8 @@ def llm_row(view: LlmView) -> Json:
         mode=view.mode,
         state=view.state,
         why=view.why,
+        remedy=view.remedy,
+        failing=view.failing or None,
         models=[
             _known(model=name, memory_bytes=m.memory_bytes, gpu_ratio=m.gpu_ratio)
             for name, m in view.models.items()
@@ -137,6 +139,13 @@ def llm_row(view: LlmView) -> Json:
         **told,
         **timed,
     )
+
+
+def server_note(row: Json) -> str:
+    """Why the server of a row from `llm_row` fails or is not probed, in a sentence or two."""
+    if row.get("failing"):
+        return f"The server {row['server']} is failing: {row['why']}."
+    return f"The server {row['server']} is not probed, because {row['why']}. {row.get('remedy', '')}".strip()
 
 
 def incident_json(incident: Incident) -> Json:

@@ -1,13 +1,22 @@
 """The kinds of value that a setting takes, each read as people type it and shown the same way."""
 
 import json
+import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationInfo
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    PlainSerializer,
+    ValidationInfo,
+    WrapValidator,
+)
 
 from latmond.core.address import split_address
 from latmond.core.text import NAME_LIMIT
@@ -113,11 +122,19 @@ def _word(value: object) -> object:
 
 
 _DURATION = Kind("duration", format_duration)
+_TIMEOUT = Kind("duration or never", lambda value: "never" if value == math.inf else format_duration(value))
 _SIZE = Kind("size", format_size)
 _SHARE = Kind("share", "{:g}".format)
 
 AnyCase = BeforeValidator(_word)
 Duration = Annotated[float, _number(parse_duration, 0.01, 86400, _DURATION), _DURATION]
+DurationOrNever = Annotated[
+    float,
+    _number(parse_duration, 0.01, 86400, _DURATION),
+    WrapValidator(lambda value, check: math.inf if _word(value) in ("never", math.inf) else check(value)),
+    PlainSerializer(lambda value: "never" if value == math.inf else value, when_used="json"),
+    _TIMEOUT,
+]
 Size = Annotated[float, _number(parse_size, 0, TIB, _SIZE), _SIZE]
 Share = Annotated[float, _number(_percent, 0.0001, 1, _SHARE), _SHARE]
 Factor = Annotated[float, *bounded(1, 1000)]

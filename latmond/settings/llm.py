@@ -12,7 +12,7 @@ from latmond.core.errors import InputError
 from latmond.core.files import read_secret
 from latmond.core.llm import LlmMode, LlmTarget
 from latmond.settings.canary import Device
-from latmond.settings.kinds import AnyCase, AnyPath, Duration, Kind, Label, Section, whole
+from latmond.settings.kinds import AnyCase, AnyPath, Duration, DurationOrNever, Kind, Label, Section, whole
 
 API_KEY_VARIABLE = "LATMOND_LLM_API_KEY"
 _ROUTES = re.compile(r"(/api)?(/v1(/chat/completions|/models)?)?$|/api/(generate|chat)$")
@@ -56,10 +56,10 @@ class Llm(Section):
     """Its `server` label. Left out, it is `llm`, or `llm-PORT` in `[[llms]]`."""
     device: Device | None = None
     """Where its model runs. Left out, the server or the sensors tell."""
-    idle_timeout: Duration | None = None
-    """After how long the server unloads an unused model, if latmond cannot find that out."""
+    idle_timeout: DurationOrNever | None = None
+    """After how long the server sleeps or unloads an unused model, if latmond cannot find that out."""
     num_ctx: Annotated[int, *whole(0, 2**24)] | None = None
-    """Ollama: the `num_ctx` that your programs send, or 0 if none. Needed only at a model's full context."""
+    """The `num_ctx` that your programs send, or 0 if none. Only Ollama before 0.30 can need it."""
     api_key_file: AnyPath | None = None
     """A file that holds its API key."""
     api_key_env: Annotated[str, AfterValidator(_variable), Kind("name")] | None = None

@@ -8,10 +8,11 @@ import tomllib
 import pytest
 
 from latmond.admin.llm_advice import examine_llms, unwatched_servers
-from latmond.core.llm import LlmTarget
+from latmond.core.llm import LlmMode, LlmTarget
 from latmond.sensors.servers import local_servers
 from tests.support.daemon import eventually, get, latmond
 from tests.support.llm import llama_server, ollama, serving, tokens
+from tests.support.procfs import small_host
 
 NAME = '<i>"m"\x1b[2J'
 
@@ -23,7 +24,8 @@ def test_one_server_is_probed_and_another_only_watched(start, tmp_path):
     }
     with serving(routes) as active, serving(ollama()) as passive:
         (config := tmp_path / "a.toml").write_text(
-            f'[llm]\nurl = "{active.url}/v1"\ninterval = 0.05\ntokens = 4\n[canary]\ncpu = "off"\n'
+            f'[llm]\nurl = "{active.url}/v1"\nmode = "active"\ninterval = 0.05\ntokens = 4\n'
+            '[canary]\ncpu = "off"\n'
             f'[[llms]]\nname = "quiet"\nurl = "{passive.url}"\nmode = "passive"\ninterval = 0.1\n'
         )
         env = {"LATMOND_LLM_API_KEY": "hunter2"}
@@ -44,7 +46,7 @@ def test_one_server_is_probed_and_another_only_watched(start, tmp_path):
             daemon.log_file.read_text(),
         ]
         assert not [text for text in shown if not text or "hunter2" in text or "\x1b" in text]
-        assert "Each probe of llm (llama-server) takes a slot" in str(json.loads(doctor)["findings"])
+        assert "Each probe of llm (llama-server) could push" in str(json.loads(doctor)["findings"])
         assert ("&lt;i&gt;" in shown[3], "<i>" in shown[3], "75% on GPU" in " ".join(shown[0].split())) == (
             True,
             False,
@@ -53,7 +55,7 @@ def test_one_server_is_probed_and_another_only_watched(start, tmp_path):
     assert (passive.posts(), active.posts()[0]["model"]) == ([], NAME)
     assert not any("Authorization" in headers for *_, headers in passive.asked)
     daemon.until(
-        lambda m: m.all("llm_reachable") == [0, 0] and m.all("saturation_state", state="failing") == [1, 1]
+        lambda m: m.all("llm_reachable") == [0, 0] and m.all("saturation_state", state="failing") == [1] * 3
     )
     assert len(daemon.logged("server unreachable")) == 1
 
@@ -63,7 +65,7 @@ def test_one_server_is_probed_and_another_only_watched(start, tmp_path):
 )
 def test_doctor_says_why_nothing_is_probed(options, words):
     with serving(ollama(context=8192)) as fake:
-        _, findings = asyncio.run(examine_llms([LlmTarget("llm", fake.url, **options)]))
+        _, findings = asyncio.run(examine_llms([LlmTarget("llm", fake.url, mode=LlmMode.ACTIVE, **options)]))
     assert (words in findings[0].cause, fake.posts()) == (True, [])
 
 
@@ -77,5 +79,41 @@ def test_doctor_prints_settings_for_a_server_that_it_finds(spawn, tmp_path):
         return list(unwatched_servers([each for each in local_servers() if each.pid == child.pid], targets))
 
     [table] = tomllib.loads(eventually(found, "its port")[0].fix)["llms"]
-    assert (table["mode"], table["url"].endswith(":8080")) == ("passive", False)
+    assert (list(table), table["url"].endswith(":8080")) == (["url"], False)
     assert found(LlmTarget("llm", table["url"])) == []
+
+
+@pytest.fixture
+def watch(start, tmp_path):
+    """On a synthetic host, so that the real one's load is no finding."""
+    small_host(tmp_path / "host")
+    quiet = [
+        "--path.procfs",
+        tmp_path / "host/proc",
+        "--path.sysfs",
+        tmp_path / "host/sys",
+        "--canary.cpu",
+        "off",
+    ]
+    return lambda fake, *flags: start("--llm.url", fake.url, "--llm.interval", 0.1, *quiet, *flags)
+
+
+def test_a_passive_server_that_stops_is_a_finding_and_an_incident(watch):
+    with serving(ollama()) as fake:
+        daemon = watch(fake, "--llm.mode", "passive")
+        daemon.until(lambda m: m.one("llm_reachable"))
+        assert latmond("status", "--url", daemon.url).returncode == 0
+    daemon.until(lambda m: m.one("host_state", state="failing"))
+    done = latmond("status", "--url", daemon.url)
+    assert (done.returncode, f"The LLM server at {fake.url} is failing" in done.stdout) == (1, True)
+    assert [each["kind"] for each in daemon.status()["incidents"]] == ["canary_failure"]
+
+
+def test_by_default_status_says_why_a_server_is_not_probed_and_what_would_allow_it(watch):
+    with serving(ollama()) as fake:
+        daemon = watch(fake)
+        daemon.until(lambda m: m.one("llm_info", mode="auto"))
+        done = latmond("status", "--url", daemon.url)
+    shown = " ".join(done.stdout.split())
+    assert "The server llm is not probed, because a probe would replace the prompt" in shown
+    assert (done.returncode, "set the server's `mode` to `active`" in shown, fake.posts()) == (0, True, [])

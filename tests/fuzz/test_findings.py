@@ -8,7 +8,7 @@ import pytest
 
 from latmond.admin.capture import replay
 from latmond.canaries.coreml_signature import read_signature
-from latmond.canaries.llm.dialects import sleep_seconds
+from latmond.canaries.llm.kinds.llama_server import sleep_seconds
 from latmond.canaries.onnx_trace import read_trace
 from latmond.canaries.vitis_report import require_npu_nodes
 from latmond.core.probes import CanaryError
@@ -35,8 +35,8 @@ def test_only_a_port_is_taken_from_a_command_line(monkeypatch, told, ports):
 
 
 def test_an_impossible_time_to_sleep_is_absent():
-    found = [sleep_seconds(["--sleep-idle-seconds", each]) for each in ("60", "0", "-1", "9" * 400)]
-    assert found == [60, None, None, None]
+    found = [sleep_seconds(f"--sleep-idle-seconds {each}") for each in ("60", "0", "-1", "9" * 400)]
+    assert found == [60, *[float("inf")] * 3]
 
 
 @pytest.mark.parametrize(

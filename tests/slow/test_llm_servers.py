@@ -39,7 +39,8 @@ def gguf(home):
 
 @pytest.fixture
 def watch(start):
-    def watch(server, *flags, cpu="off"):
+    def watch(server, *flags, cpu="off", mode="active"):
+        flags += ("--llm.mode", mode) if mode else ()
         return start("--canary.cpu", cpu, "--llm.url", server.url, "--llm.interval", "1", *flags, pace=PACE)
 
     return watch
@@ -86,7 +87,7 @@ def test_llama_server_is_timed_starved_relieved_and_stopped(watch, gguf, spawn):
 
 
 @pytest.mark.parametrize("slots", [1, 4])
-def test_the_server_s_own_steady_work_is_busy_and_no_incident(watch, gguf, slots):
+def test_llama_server_s_own_steady_work_is_busy_and_no_incident(watch, gguf, slots):
     with smol.llama_server(gguf, "-np", slots) as server, ExitStack() as stack:
         daemon = watch(server, "--llm.tokens", 8, cpu="numpy")
         daemon.until(lambda m: m.all("saturation_state", state="healthy") == [1] * 4, 180)
@@ -97,14 +98,86 @@ def test_the_server_s_own_steady_work_is_busy_and_no_incident(watch, gguf, slots
         assert [each for each in daemon.status()["incidents"] if each["kind"] != "leak"] == []
 
 
-@pytest.mark.parametrize("mode", ["active", "passive"])
+@pytest.mark.parametrize("mode", [None, "active", "passive"])
 def test_llama_server_still_falls_asleep_and_stays_so(watch, gguf, mode):
-    with smol.llama_server(gguf, "--sleep-idle-seconds", 6) as server:
-        daemon = watch(server, "--llm.mode", mode)
+    with smol.llama_server(gguf, "--sleep-idle-seconds", 5) as server:
+        daemon = watch(server, "--llm.interval", 0.2, mode=mode)
+        daemon.until(lambda m: m.one("llm_info"))
+        smol.ask(f"{server.url}/completion", prompt="Hi", n_predict=1)
+        used = time.monotonic()
         daemon.until(lambda m: m.one("llm_state", state="sleeping"), 30)
-        time.sleep(4)
+        assert mode == "active" or time.monotonic() - used < 5 + 3  # It checks its timer once a second.
+        time.sleep(2)
         assert json.load(get(f"{server.url}/props"))["is_sleeping"]
-        assert daemon.metrics().one("llm_probes_total") == (mode == "active")
+        assert mode == "active" or daemon.metrics().one("llm_probes_total") == 0
+
+
+STORY = "The keeper climbed the stairs, lit the lamp and looked out to sea. " * 12
+
+
+def cached_share(server, messages):
+    """Takes the conversation one turn further."""
+    messages.append({"role": "user", "content": STORY if not messages else "Go on."})
+    reply = smol.ask(f"{server.url}/v1/chat/completions", messages=messages, max_tokens=4)
+    messages.append(reply["choices"][0]["message"])
+    return reply["timings"]["cache_n"] / reply["usage"]["prompt_tokens"]
+
+
+@pytest.mark.parametrize(
+    "flags",
+    ["-np 1", "-np 1 --cache-ram 0", "-np 2", "-np 2 --cache-ram 0", "--cache-ram 1", ""],
+    ids=lambda flags: flags or "defaults",
+)
+def test_llama_server_keeps_the_owner_s_prompt_cached_at_default_settings(watch, gguf, flags):
+    with smol.llama_server(gguf, *flags.split()) as server:
+        daemon, messages = watch(server, "--llm.interval", 0.3, "--llm.tokens", 2, mode=None), []
+        probed(daemon, 2)
+        cached_share(server, messages)
+        eventually(lambda: "your prompt" in daemon.status()["llms"][0].get("why", ""), "the reason")
+        probes = daemon.metrics().one("llm_probes_total")
+        time.sleep(1.5)
+        assert cached_share(server, messages) > 0.85
+        assert daemon.metrics().one("llm_probes_total") == probes
+
+
+def test_llama_server_loses_the_owner_s_prompt_to_a_probe_in_active_mode(watch, gguf):
+    """So the test above can fail."""
+    with smol.llama_server(gguf, "-np", 1, "--cache-ram", 0) as server:
+        daemon, messages = watch(server, "--llm.tokens", 2), []
+        cached_share(server, messages)
+        probed(daemon, 2)
+        assert cached_share(server, messages) < 0.3
+
+
+def test_llama_server_that_only_embeds_is_not_failing(watch, gguf):
+    with smol.llama_server(gguf, "--embeddings") as server:
+        daemon = watch(server)
+        eventually(lambda: "no chat model" in daemon.status()["llms"][0].get("why", ""), "the reason")
+        assert (daemon.status()["verdict"]["finding"], daemon.metrics().one("llm_probes_total")) == (False, 0)
+
+
+@pytest.mark.usefixtures("gguf")
+def test_ollama_keeps_the_owner_s_prompt_and_expires_on_time_at_default_settings(watch, home):
+    with smol.ollama(home) as server:
+
+        def prompt_seconds(prompt):
+            options = {"num_predict": 1, "num_ctx": 2048}
+            asked = {"model": "smol", "prompt": prompt, "raw": True, "stream": False, "keep_alive": "10s"}
+            return smol.ask(f"{server.url}/api/generate", **asked, options=options)["prompt_eval_duration"]
+
+        def expiries():
+            return [each["expires_at"] for each in json.load(get(f"{server.url}/api/ps"))["models"]]
+
+        daemon = watch(server, "--llm.interval", 0.3, mode=None)
+        uncached = prompt_seconds(STORY * 4)
+        daemon.until(lambda m: m.one("llm_state", state="loaded"))
+        time.sleep(3)
+        # Ollama counts cached tokens as read, so only the time tells.
+        assert prompt_seconds(STORY * 4 + "Then") < uncached / 4
+        time.sleep(0.5)
+        [expires], seen = expiries(), set()
+        eventually(lambda: (seen.update(now := expiries()), not now)[1], "the model to expire", 15)
+        assert (seen, daemon.metrics().one("llm_probes_total")) == ({expires}, 0)
 
 
 @pytest.mark.usefixtures("gguf")

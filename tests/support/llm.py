@@ -121,4 +121,10 @@ def others(loaded):
             "/api/ps": {"models": [{"name": "m" if loaded else "model-faker"}]},
         },
         "Ollama": ollama(loaded=loaded),
+        "oMLX": CHAT | {"/api/status": {"loaded_models": ["m"] * loaded, "waiting_requests": 0}},
+        "KoboldCpp": llama_server()
+        | {
+            "/api/extra/version": {"result": "KoboldCpp", "version": "1.100"},
+            "/v1/models": {"data": [{"id": "m" if loaded else "inactive"}]},
+        },
     }

@@ -1,6 +1,8 @@
 """Takes values from a server's JSON, trusting none of its types."""
 
 import re
+from contextlib import suppress
+from datetime import datetime
 from typing import Any
 
 _LARGEST = 1e18
@@ -28,12 +30,19 @@ def text(value: Any, key: str) -> str:
     return found if isinstance(found, str) else ""
 
 
+def timestamp(value: Any, key: str) -> float | None:
+    with suppress(ValueError, OverflowError):
+        return datetime.fromisoformat(text(value, key)).timestamp()
+    return None
+
+
 def per_second(count: float | None, seconds: float | None) -> float | None:
     return count / seconds if count and seconds and count >= 1 and seconds >= 1e-6 else None
 
 
-def metric(exposition: bytes, name: str) -> float | None:
-    """The sum of its series, in Prometheus's text format."""
-    line = rb"^%b(?:\{.*\})? (\d{1,18}(?:\.\d+)?(?:e[+-]?[01]?\d)?)\s" % re.escape(name.encode())
-    found = re.findall(line, exposition + b"\n", re.MULTILINE)
-    return sum(map(float, found)) if found else None
+def metric(exposition: bytes, name: str, label: str = "") -> float | None:
+    """The sum of its series, or of those with this `name="value"`, in Prometheus's text format."""
+    line = rb"^%b(\{.*\})? (\d{1,18}(?:\.\d+)?(?:e[+-]?[01]?\d)?)\s" % re.escape(name.encode())
+    series = re.findall(line, exposition + b"\n", re.MULTILINE)
+    found = [float(value) for labels, value in series if label.encode() in labels]
+    return sum(found) if found else None

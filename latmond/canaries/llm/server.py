@@ -1,24 +1,47 @@
 """One watched server: decides whether a probe would do harm, and if not, sends it."""
 
-import secrets
+import math
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
-from latmond.canaries.llm.asker import Asker
-from latmond.canaries.llm.dialects import FASTFLOWLM, LEMONADE, LLAMA_SERVER, LLAMA_SWAP, MLX, OLLAMA
+from latmond.canaries.llm.expiry import UNUSED, ExpiryGuard
 from latmond.canaries.llm.http import Http, pieces
-from latmond.canaries.llm.ollama import OllamaGuard
+from latmond.canaries.llm.kind import Command, Connection
+from latmond.canaries.llm.recognise import Recogniser
 from latmond.canaries.llm.stream import Stream
 from latmond.canaries.llm.traffic import Traffic
-from latmond.core.llm import UNUSED, Completion, LlmError, LlmState, LlmTarget, LoadedModel, Look
+from latmond.core.llm import (
+    Completion,
+    LlmError,
+    LlmMode,
+    LlmReason,
+    LlmState,
+    LlmTarget,
+    LoadedModel,
+    Look,
+    NoChatError,
+    Skip,
+)
 from latmond.core.text import clean
 
-_PROMPT = (
-    "Go on counting up to 500, and write nothing else: " + "".join(f"{n}, " for n in range(1, 16)).strip()
+_ACCEPT = "To accept that, set the server's `mode` to `active`."
+_UNNAMED = Skip(
+    "the server does not say what is loaded, so a probe could load a model in place of yours",
+    "To accept that, set `model` to the one that you use.",
 )
-_MARGIN_SECONDS = 2.0
+_SLEEPS = Skip("a probe would keep the model from falling asleep or being unloaded", _ACCEPT)
+_MAY_SLEEP = Skip(
+    "latmond cannot see whether the server is set to fall asleep, which a probe would keep it from doing",
+    "If it has no `--sleep-idle-seconds`, set its `idle_timeout` to `never`.",
+)
+_UNAVAILABLE = {
+    LlmState.FULL: Skip("the server is full of other requests"),
+    LlmState.SLEEPING: Skip("the model is sleeping"),
+}
+_IN_USE = Skip("the server is working on real requests", brief=True)
+_NO_CHAT_STATUSES = (400, 404, 405, 501)
 
 
 def _same(wanted: str, model: LoadedModel) -> bool:
@@ -26,131 +49,139 @@ def _same(wanted: str, model: LoadedModel) -> bool:
     return wanted.casefold() in {name.casefold().removesuffix(end) for name in names for end in ("", ".gguf")}
 
 
-def request_for(look: Look, model: LoadedModel, target: LlmTarget) -> tuple[str, dict[str, Any]]:
-    # A new first word defeats a prompt cache. llama-server's can be turned off; MLX's would evict others.
-    prompt = (
-        _PROMPT if look.kind in (LLAMA_SERVER, MLX) else f"{secrets.randbelow(900_000) + 100_000}. {_PROMPT}"
-    )
-    if look.kind == OLLAMA:
-        # Raw, since it counts a template's cached tokens as prefilled. Any keep_alive would replace the
-        # owner's, and another context length would reload the model.
-        context = model.context if target.num_ctx is None else target.num_ctx
-        options = {"num_predict": target.tokens, "temperature": 0} | ({"num_ctx": context} if context else {})
-        return "/api/generate", {"model": model.name, "prompt": prompt, "raw": True, "options": options}
-    body = {
-        "model": model.name,
-        "messages": [{"role": "user", "content": prompt}],
-        "max_tokens": target.tokens,
-        "stream": True,
-        "stream_options": {"include_usage": True},
-    }
-    # FastFlowLM keeps a temperature for everyone's later requests, and the other two can stand before it.
-    if look.kind not in (FASTFLOWLM, LEMONADE, LLAMA_SWAP):
-        body["temperature"] = 0
-    if look.kind in (LLAMA_SERVER, LLAMA_SWAP):
-        body |= {"cache_prompt": False, "ignore_eos": True}
-    path = "/api/v1/chat/completions" if look.kind == LEMONADE else "/v1/chat/completions"
-    return path + "?autoload=false" * (look.kind == LLAMA_SERVER), body
+def _refuses_chat(error: LlmError) -> bool:
+    # llama-server gives a 500 about logits when the model can only embed.
+    return error.status in _NO_CHAT_STATUSES or (error.status == 500 and "logits" in str(error))
+
+
+async def _unseen() -> None:
+    return None
 
 
 class LlmServer:
     def __init__(
         self,
         target: LlmTarget,
+        command: Command = _unseen,
         clock: Callable[[], float] = time.monotonic,
         wall: Callable[[], float] = time.time,
     ) -> None:
         self.target = target
-        self.sleeps_after: float | None = None
-        """What a local llama-server's command line says, which none of its routes do."""
-        self.pids: tuple[int, ...] = ()
-        """The processes that `sleeps_after` was read from."""
-        self._clock = clock
         self._http = Http(target)
-        self._asker, self._traffic = Asker(self._http), Traffic(self._http)
+        self._recogniser = Recogniser(Connection(target, self._http, wall, command))
+        self._traffic, self._expiry = Traffic(), ExpiryGuard(clock, wall)
         self._last_name = ""
-        self._touched: float | None = None
-        self._ollama = OllamaGuard(self._http, target.num_ctx, wall)
+        self._no_chat: set[str] = set()
+        """The loaded models that turned out not to chat."""
 
-    def _choose(self, look: Look) -> tuple[LoadedModel | None, str]:
-        wanted = self.target.model
-        if look.state is LlmState.REACHABLE:
-            return (
-                (LoadedModel(wanted), "")
-                if wanted
-                else (None, "the server does not say what is loaded, and no model is named")
-            )
-        if look.state is not LlmState.LOADED:
-            return (
-                None,
-                "no model is loaded" if look.state is LlmState.UNLOADED else f"the model is {look.state}",
-            )
-        fitting = [model for model in look.models if (_same(wanted, model) if wanted else model.chats)]
-        if not fitting:
-            loaded = ", ".join(clean(model.name) for model in look.models[:3])
-            return None, f"{clean(wanted or 'a chat model')} is not loaded, only {loaded}"
-        return min(fitting, key=lambda model: model.name != self._last_name), ""
-
-    async def _harm(self, look: Look, model: LoadedModel) -> str:
-        """A model that expires is touched only if someone else has used it since our last touch."""
-        if look.kind == OLLAMA:
-            return await self._ollama.harm(model)
-        idle = (
-            self.target.idle_timeout
-            or model.idle_timeout
-            or (self.sleeps_after if look.kind == LLAMA_SERVER else None)
-        )
-        waiting = (
-            idle and self._touched is not None and self._clock() - self._touched < idle + _MARGIN_SECONDS
-        )
-        return UNUSED if waiting else ""
+    @property
+    def probe_cost(self) -> str:
+        """What the owner accepts in active mode, for the kind that was last recognised."""
+        return self._recogniser.kind.probe_cost
 
     async def recognise(self) -> Look:
-        """Only what wakes nothing, and restarts no timer."""
-        return await self._asker.look()
+        """Only what wakes nothing, and restarts no timer. Raises LlmError."""
+        if self.target.key_error:
+            raise LlmError(LlmReason.UNAUTHORIZED, self.target.key_error)
+        try:
+            look = await self._recogniser.status()
+        except LlmError:
+            self._no_chat.clear()  # It may come back with other flags.
+            raise
+        self._no_chat &= {model.name for model in look.models}
+        return look
 
-    async def obstacle(self, look: Look) -> str:
-        """Why no probe would be sent, as far as that can be told without reading the queue."""
-        model, why_not = self._choose(look)
-        return await self._harm(look, model) if model else why_not
+    def _choose(self, look: Look) -> LoadedModel | Skip:
+        wanted = self.target.model
+        if look.state is LlmState.REACHABLE:
+            return LoadedModel(wanted) if wanted else _UNNAMED
+        if look.state is not LlmState.LOADED:
+            return Skip(
+                "no model is loaded" if look.state is LlmState.UNLOADED else f"the model is {look.state}"
+            )
+        fitting = [model for model in look.models if (_same(wanted, model) if wanted else model.chats)]
+        if chatting := [model for model in fitting if model.name not in self._no_chat]:
+            # A probe of any but the model used last would change which one the server unloads first.
+            return max(chatting, key=lambda model: (model.last_used or 0, model.name == self._last_name))
+        loaded = ", ".join(clean(model.name) for model in (fitting or look.models)[:3])
+        if wanted and not fitting:
+            return Skip(f"{clean(wanted)} is not loaded, only {loaded}")
+        return Skip(f"no chat model is loaded, only {loaded}")
 
-    async def consider(self, look: Look, *, sparing: bool = True) -> Look:
-        """Adds the queue, and the model that may be probed. Unless `sparing`, that may keep it alive."""
-        model, why_not = self._choose(look)
-        if not model:
-            self._touched = None
-            if self.target.model and look.state is LlmState.LOADED:
+    async def consider(self, look: Look, *, sparing: bool = True, only_looking: bool = False) -> Look:
+        """Adds the queue, and either the model to probe or why there is none. Raises LlmError.
+
+        Unless `sparing`, the owner has asked for this very probe, whatever it keeps alive or displaces.
+        With `only_looking`, no timer is restarted even in active mode.
+        """
+        model = self._choose(look)
+        if isinstance(model, Skip):
+            self._expiry.forget()
+            wanted = self.target.model
+            if wanted and look.models and not any(_same(wanted, each) for each in look.models):
                 look = replace(look, state=LlmState.UNLOADED)
-            return replace(look, why_not=why_not)
-        self._last_name = model.name
-        if (harm := await self._harm(look, model)) and (sparing or harm != UNUSED):
-            return replace(look, why_not=harm)
-        look = await self._traffic.add_to(look, model)
-        if look.kind == LLAMA_SERVER:
-            self._touched = self._clock()
-        if model.full or look.state is LlmState.FULL:
-            return replace(look, state=LlmState.FULL, why_not="the server is full of other requests")
-        return replace(look, chosen=model)
+            return replace(look, skip=model)
+        self._last_name, kind = model.name, self._recogniser.kind
+        # Naming a model for a server that does not say what is loaded is consent too.
+        consent = not sparing or self.target.mode is LlmMode.ACTIVE or look.state is LlmState.REACHABLE
+        idle = self.target.idle_timeout or model.idle_timeout
+        expiring = self._expiry.objection(model, idle, kind.expiry_error) if sparing else ""
+        spared = Skip(expiring, brief=expiring == UNUSED) if expiring else None
+        if kind.queue_keeps_awake and idle != math.inf:
+            if not consent:
+                return replace(look, skip=_SLEEPS if idle else _MAY_SLEEP)
+            if spared or only_looking:
+                return replace(look, skip=spared)
+            self._expiry.touch()
+        look = await kind.with_queue(look, model)
+        look = replace(look, traffic=look.traffic or self._traffic.rates(model.name, look.counters))
+        look = replace(look, state=LlmState.FULL) if model.full else look
+        if self.target.passive:
+            return look
+        if skip := _UNAVAILABLE.get(look.state) or (None if consent else self._cost(look, idle)) or spared:
+            return replace(look, skip=skip)
+        try:
+            objection = await kind.objection(model)
+        except NoChatError:
+            self._no_chat.add(model.name)
+            return await self.consider(look, sparing=sparing, only_looking=only_looking)
+        return replace(look, skip=Skip(objection)) if objection else replace(look, chosen=model)
+
+    def _cost(self, look: Look, idle_timeout: float | None) -> Skip | None:
+        """Why auto mode sends no probe."""
+        if cost := self._recogniser.kind.cost_now(look):
+            return Skip(f"a probe {cost}", _ACCEPT)
+        if idle_timeout not in (None, math.inf):
+            return _SLEEPS
+        return _IN_USE if look.running or look.traffic else None
 
     async def complete(self, look: Look, model: LoadedModel) -> Completion:
-        """Raises LlmError."""
-        path, body = request_for(look, model, self.target)
-        stream, result = Stream(time.perf_counter(), self.target.tokens), None
+        """Raises LlmError, or NoChatError if the server says that this model does not chat."""
         try:
-            async with self._http.request(path, self.target.timeout, body) as reply:
-                async for piece in pieces(reply):
-                    stream.feed(piece, time.perf_counter())
-                    if stream.done:
-                        break
-                result = stream.result(time.perf_counter())
-        except LlmError:
-            await self._after(look, model, None)
+            completion = await self._stream(model)
+        except LlmError as error:
+            await self._after_probe(look, model)
+            if look.state is LlmState.LOADED and _refuses_chat(error):
+                self._no_chat.add(model.name)
+                raise NoChatError(str(error)) from None
             raise
-        await self._after(look, model, result)
-        return result
+        self._recogniser.kind.on_completion(model, completion)
+        await self._after_probe(look, model)
+        return completion
 
-    async def _after(self, look: Look, model: LoadedModel, result: Completion | None) -> None:
-        self._touched = self._clock()
-        self._traffic.discount(result.spent if result else None)
-        if look.kind == OLLAMA:
-            await self._ollama.after(model, result, self.recognise)
+    async def _stream(self, model: LoadedModel) -> Completion:
+        path, body = self._recogniser.kind.request(model)
+        stream = Stream(time.perf_counter(), self.target.tokens)
+        async with self._http.request(path, self.target.timeout, body) as reply:
+            async for piece in pieces(reply):
+                stream.feed(piece, time.perf_counter())
+                if stream.done:
+                    break
+            return stream.result(time.perf_counter())
+
+    async def _after_probe(self, look: Look, model: LoadedModel) -> None:
+        """A probe is not traffic, so counting starts again after it."""
+        self._traffic.restart(model.name, {})
+        with suppress(LlmError):
+            self._traffic.restart(model.name, (await self._recogniser.kind.with_queue(look, model)).counters)
+        await self._expiry.after_probe(model, self.recognise)

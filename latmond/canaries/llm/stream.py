@@ -1,5 +1,6 @@
 """Times a streamed completion, in OpenAI's server-sent events or Ollama's lines of JSON."""
 
+import re
 from typing import Any
 
 from latmond.canaries.llm.fields import number, part, per_second, rows, text
@@ -8,6 +9,7 @@ from latmond.core.llm import Completion, LlmError, LlmReason
 from latmond.core.stats import clamp
 
 _TEXTS = ("content", "reasoning_content", "reasoning", "thinking", "response")
+_LLAMA_CPP_BUILD = re.compile(r"b\d{1,9}-[0-9a-f]{1,40}")
 _SAME_BURST_SECONDS = 2e-4
 _LEAST_PREFILL = 8
 """Tokens. With fewer left uncached, the time is that of a request and not of a prefill."""
@@ -21,7 +23,7 @@ class Stream:
         self._chunks: list[tuple[float, int]] = []
         """When each piece of text came, and its length."""
         self._facts: dict[str, Any] = {}
-        self._finish = ""
+        self._finish = self._build = ""
 
     def feed(self, data: bytes, at: float) -> None:
         *lines, self._rest = (self._rest + data).replace(b"\r", b"\n").split(b"\n")
@@ -51,6 +53,9 @@ class Stream:
             self._chunks.append((at, length))
         self._finish = text(choice, "finish_reason") or text(event, "done_reason") or self._finish
         self.done = event.get("done") is True
+        # Other servers' fingerprints can differ from one request to the next.
+        if _LLAMA_CPP_BUILD.fullmatch(fingerprint := text(event, "system_fingerprint")):
+            self._build = fingerprint
         self._facts |= part(event, "usage") | part(event, "timings") | (event if self.done else {})
 
     def _tokens(self) -> int:
@@ -97,17 +102,22 @@ class Stream:
             raise LlmError(LlmReason.BAD_REPLY, "the reply broke off")
         first, tokens, spent = max(self._chunks[0][0] - self._began, 1e-6), self._tokens(), self._spent()
         streamed, (prompt, prefill_seconds) = self._streamed(tokens), spent["prefill"]
-        load = number(self._facts, "load_duration", 1e-9)
+        # Ollama's durations are nanoseconds. FastFlowLM's, told by their other names, are seconds.
+        load = number(self._facts, "load_duration", 1 if "decoding_duration" in self._facts else 1e-9)
+        # Counting is drafted almost perfectly, so only the model's own steps say how fast real text comes.
+        undrafted = max(1, tokens - (number(self._facts, "draft_n_accepted") or 0)) / tokens
+        decode = (per_second(*spent["decode"]) if tokens > 1 else None) or streamed
         return Completion(
             first_token_seconds=first,
             seconds=at - self._began,
             tokens=tokens,
-            streamed_tokens_per_second=streamed,
-            decode_tokens_per_second=(per_second(*spent["decode"]) if tokens > 1 else None) or streamed,
+            streamed_tokens_per_second=streamed and streamed * undrafted,
+            decode_tokens_per_second=decode and decode * undrafted,
             prefill_tokens_per_second=per_second(prompt, prefill_seconds or first)
             if prompt >= _LEAST_PREFILL
             else None,
             queued_seconds=max(0.0, first - prefill_seconds - (load or 0)) if prefill_seconds else None,
             load_seconds=load,
-            spent=spent,
+            prompt_seconds=number(self._facts, "prompt_ms", 1e-3),
+            build=self._build,
         )

@@ -132,3 +132,25 @@ def test_any_reply_gives_finite_figures_or_a_named_failure(lines):
     except LlmError:
         return
     assert 0 < found.decode_tokens_per_second < 1e30
+
+
+def completed(*events):
+    stream = Stream(0.0, 32)
+    for at, piece in enumerate([delta("a"), delta("b", finish="length"), *events]):
+        stream.feed(piece, 9 + at)
+    return stream.result(12)
+
+
+def test_fastflowlm_s_load_is_in_seconds_and_is_no_queue():
+    found = completed(event(usage={"load_duration": 8, "prefill_duration_ttft": 1, "decoding_duration": 1}))
+    assert (found.load_seconds, found.queued_seconds) == (8, 0)
+
+
+def test_drafted_tokens_do_not_count_towards_the_speed():
+    found = completed(event(timings={"predicted_n": 32, "predicted_ms": 200, "draft_n_accepted": 24}))
+    assert found.decode_tokens_per_second == pytest.approx(40)
+
+
+@pytest.mark.parametrize(("fingerprint", "build"), [("b9222-3c585b3", "b9222-3c585b3"), ("fp_81x", "")])
+def test_only_llama_cpp_s_fingerprint_is_a_build(fingerprint, build):
+    assert completed(event(system_fingerprint=fingerprint)).build == build

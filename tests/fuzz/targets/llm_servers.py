@@ -4,12 +4,11 @@ import asyncio
 import json
 from types import SimpleNamespace
 
-from latmond.canaries.llm.asker import Asker
 from latmond.canaries.llm.http import Http
-from latmond.canaries.llm.ollama import OllamaGuard
+from latmond.canaries.llm.kind import Connection
+from latmond.canaries.llm.recognise import Recogniser
 from latmond.canaries.llm.stream import Stream
-from latmond.canaries.llm.traffic import Traffic
-from latmond.core.llm import LlmError, LlmReason
+from latmond.core.llm import LlmError, LlmMode, LlmReason, LlmTarget, NoChatError
 from tests.fuzz import seeds
 from tests.fuzz.target import Target, named
 from tests.support import llm
@@ -39,11 +38,17 @@ class _Replies(Http):
         return reply
 
 
-def llm_dialects(_):
+def llm_statuses(_):
+    async def command():
+        return None
+
     async def visit(http):
-        look = await Asker(http).look()
+        target = LlmTarget("llm", "http://127.0.0.1:1", mode=LlmMode.ACTIVE)
+        recogniser = Recogniser(Connection(target, http, lambda: 1.7e9, command))
+        look = await recogniser.status()
         for model in look.models[:1]:
-            await Traffic(http).add_to(look, model)
+            recogniser.kind.cost_now(await recogniser.kind.with_queue(look, model))
+            await recogniser.kind.objection(model)
 
     counters = {"requests_processing": 1, "tokens_predicted_total": 9, "tokens_predicted_seconds_total": 2}
     servers = [
@@ -57,28 +62,8 @@ def llm_dialects(_):
     return Target(
         lambda place, data: asyncio.run(visit(_Replies(place[0] | {place[1]: data}))),
         [((routes, path), reply) for routes in servers for path, reply in routes.items()],
-        (LlmError,),
+        (LlmError, NoChatError),
         cost=1,
-    )
-
-
-def ollama_guard(_):
-    routes = {
-        path: json.dumps(reply).encode()
-        for path, reply in llm.ollama(context=8192).items()
-        if isinstance(reply, dict)
-    }
-
-    async def visit(http):
-        guard = OllamaGuard(http, None, lambda: 1.7e9)
-        for model in (await Asker(http).look()).models:
-            await guard.harm(model)
-
-    return Target(
-        lambda path, data: asyncio.run(visit(_Replies(routes | {path: data}))),
-        [(path, routes[path]) for path in ("/api/ps", "/api/show")],
-        (LlmError,),
-        cost=2,
     )
 
 
@@ -99,4 +84,4 @@ def llm_refusals(_):
     )
 
 
-TARGETS = named(llm_stream, llm_dialects, ollama_guard, llm_refusals)
+TARGETS = named(llm_stream, llm_statuses, llm_refusals)

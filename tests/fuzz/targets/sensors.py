@@ -9,7 +9,7 @@ from unittest.mock import patch
 import psutil
 
 from latmond.admin.capture import replay
-from latmond.canaries.llm.dialects import sleep_seconds
+from latmond.canaries.llm.kinds.llama_server import sleep_seconds
 from latmond.core.readings import UnavailableError
 from latmond.sensors.amdxdna import parse_firmware
 from latmond.sensors.apple.channels import parse_clocks
@@ -91,7 +91,7 @@ def server_arguments(_):
         arguments = tuple(text_of(data).split(" "))
         with patch.object(psutil, "Process", hidden):
             assert all(0 < port < 2**16 for port in ports_of(Server("llama-server", 0, 7, arguments)))
-        assert math.isfinite(sleep_seconds(arguments) or 0)
+        assert sleep_seconds(" ".join(arguments)) > 0
 
     return Target(parse, [b"a --port 8081 --sleep-idle-seconds 60", b"a --listen=127.0.0.1:8082 -v"])
 
