@@ -33,7 +33,7 @@ def _host(before: Snapshot, after: Snapshot) -> Iterator[Change]:
     was, now = pressure_alone(before), pressure_alone(after)
     if now and not was:
         yield Change(logging.WARNING, "host saturated", _cause(now))
-    elif was and after.summary.state is not State.SATURATED:
+    elif was and (not after.pressure or after.pressure.expected):
         yield Change(logging.INFO, "host no longer saturated", {})
 
 

@@ -47,9 +47,9 @@ def _saturation(device: str, now: float, peak: float | None, why: Diagnosis, see
 
 
 def pressure_alone(snapshot: Snapshot) -> Diagnosis | None:
-    """The cause of the host's saturation, where no canary shows it, as when they are paused."""
-    shown = any(view.state is State.SATURATED for view in snapshot.canaries)
-    return snapshot.summary.diagnosis if snapshot.summary.state is State.SATURATED and not shown else None
+    """The cause of the host's saturation, where no CPU canary shows it, as when they are paused."""
+    shown = any(view.state is State.SATURATED and view.canary.device == "cpu" for view in snapshot.canaries)
+    return snapshot.pressure if snapshot.pressure and not (snapshot.pressure.expected or shown) else None
 
 
 def _ongoing(snapshot: Snapshot) -> Iterator[Incident]:

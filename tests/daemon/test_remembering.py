@@ -324,6 +324,17 @@ def test_pressure_is_logged_while_the_canaries_are_paused(tmp_path, learned):
     assert next(c for pair in pairwise(seen) for c in changes(*pair)).fields["cause"] == incident.cause
 
 
+def test_pressure_is_an_incident_beside_that_of_a_gpu(tmp_path):
+    run, on_gpu = Recording(tmp_path), {"device": "gpu0"}
+    run.step(probe(0.01, **on_gpu), 200)
+    run.step(probe(0.03, **on_gpu), 10)
+    run.step(probe(0.03, **on_gpu), 30, pressure=sample((Q.CPU_CORES, 2), (Q.PRESSURE_RATIO, 0.9, "cpu")))
+    assert [(each.subject, each.ended) for each in control.incidents(tmp_path)] == [
+        ("cpu", None),
+        ("gpu0", None),
+    ]
+
+
 def statements_written(folder, available):
     run, statements = Recording(folder), []
     run.keeper._tables.db.set_trace_callback(statements.append)

@@ -43,7 +43,7 @@ def _kill_within_a_write(daemon, journal):
 def kills_during_writes(start, folder, count):
     """Each kill is taken for a loss of power, so each start must add one incident and lose none."""
     host, state, stored = small_host(folder / "host"), folder / "state", []
-    host.memory(available=2 * GIB)  # With memory tight, it writes at every sample.
+    host.memory(available=2 * GIB)
     for kills in range(count + 1):
         host.write("proc/sys/kernel/random/boot_id", f"00000000-0000-4000-8000-{kills:012}\n")
         daemon = start("--canary.cpu", "off", "--state-dir", state, "--path.procfs", host.procfs)
