@@ -15,7 +15,7 @@ def state_folder(given: str | None, config: Path | None) -> Path:
     from latmond.settings.load import load
     from latmond.store.control import folder_in_force
 
-    loaded = load(config, None if given is None else {"state_dir": given})
+    loaded = load(config, None if given is None else {"state_dir": given}, only=["state_dir"])
     folder = loaded.settings.state_dir
     return folder if "state_dir" in loaded.origins else folder_in_force(folder)
 

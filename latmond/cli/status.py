@@ -37,7 +37,7 @@ def _local_url(config: Path | None) -> str:
     from latmond.export.web_config import wants_tls
     from latmond.settings.load import load
 
-    web = load(config).settings.web
+    web = load(config, only=["web"]).settings.web
     address = local_address(web.listen_address)
     return f"https://{address}" if wants_tls(web.config_file) else address
 
