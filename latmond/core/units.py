@@ -21,6 +21,10 @@ _TERM = re.compile(r"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)\s*([a-zµ]*)\s*")
 
 def parse_duration(text: str) -> float:
     """Seconds, from `0.2`, `200ms`, `5 s` or `1m30s`."""
+    if re.search(r"M(?![a-zA-Z])", text):
+        raise ValueError(
+            "expected a duration, but M may mean months: write 1m for a minute, or 30d for a month"
+        )
     text = text.strip().lower()
     terms = _TERM.findall(text)
     whole = terms and not _TERM.sub("", text)

@@ -17,7 +17,9 @@ def test_durations(text, seconds):
     assert parse_duration(text) == pytest.approx(seconds)
 
 
-@pytest.mark.parametrize("text", ["", "s", "5x", "-1", "nan", "inf", "1m30", "1,5s", "5s!", "1.2.3s", "5MiB"])
+@pytest.mark.parametrize(
+    "text", ["", "s", "5x", "-1", "nan", "inf", "1m30", "1,5s", "5s!", "1.2.3s", "5MiB", "1M"]
+)
 def test_what_is_no_duration(text):
     with pytest.raises(ValueError, match="expected a duration"):
         parse_duration(text)
