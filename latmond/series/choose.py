@@ -1,12 +1,14 @@
 """Decides which columns to judge, and as what."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from latmond.core.errors import InputError
 from latmond.core.text import clean
 from latmond.series import names
+from latmond.series.clock import is_running_time
+from latmond.series.lengths import with_lengths
 from latmond.series.model import OTHER, Column, Hints, Kind, Series, Unit
 from latmond.series.tidy import tidy
 
@@ -44,7 +46,11 @@ def _usable(columns: Sequence[Column], kind: Kind | None) -> list[Column]:
     known = [column for column in columns if _kind(column) and kind in (None, _kind(column))]
     unknown = [column for column in columns if not _kind(column) and not _stated(column)]
     if len(columns) > 1:
-        unknown = [column for column in unknown if not names.is_counter(column.name)]
+        unknown = [
+            column
+            for column in unknown
+            if not (names.is_counter(column.name) or names.is_token_count(column.name))
+        ]
     if kind and not any(map(_stated, known)):
         taken = set(map(id, known + unknown))
         known = [column for column in columns if id(column) in taken]
@@ -54,7 +60,7 @@ def _usable(columns: Sequence[Column], kind: Kind | None) -> list[Column]:
         raise InputError(f"nothing says what {_listed(unknown)} measures; pass {_EXAMPLES}")
     if not known:
         wanted = kind or "latency, throughput or memory"
-        raise InputError(f"no usable column: found {_listed(columns)}, but no {wanted}")
+        raise InputError(f"no usable column: found {_listed(columns)}, but no {wanted} in a known unit")
     if len({column.name for column in known}) > 1 and not known[0].named:
         cure = "pick with --column NUMBER"
         if [column.position for column in columns] == [1, 2]:
@@ -81,6 +87,39 @@ def _resolve(column: Column, hints: Hints, singled_out: bool) -> Series:
     return tidy(column, kind, unit, hints.interval)
 
 
+def _passed_over(columns: Sequence[Column], running: Sequence[Column]) -> list[str]:
+    """Names every column that is not judged, apart from those that number the rows or count tokens."""
+    reasons = defaultdict(list)
+    for column in running:
+        reasons["Not judged, as a running time is no latency: {}. See --column."].append(column)
+    for column in columns:
+        if column.named and (names.is_counter(column.name) or names.is_token_count(column.name)):
+            continue
+        if _kind(column):
+            reason = "Not judged, as --kind or --unit asks for another kind: {}."
+        elif _stated(column):
+            reason = "Not judged, as the unit is not one of latency, throughput or memory: {}."
+        else:
+            reason = "Not judged, for want of a unit: {}. See --column and --unit."
+        reasons[reason].append(column)
+    return [reason.format(_listed(found)) for reason, found in reasons.items()]
+
+
+def _with_lengths(chosen: Sequence[Column], columns: Sequence[Column], hints: Hints) -> list[Column]:
+    counts = defaultdict(list)
+    for column in columns:
+        if column.position and not column.problem and names.is_token_count(column.name):
+            counts[column.group, len(column.values)].append(column)
+    return [
+        with_lengths(column, beside)
+        if (beside := counts.get((column.group, len(column.values))))
+        and (_kind(column) or hints.wanted) is Kind.LATENCY
+        and not names.is_token_count(column.name)
+        else column
+        for column in chosen
+    ]
+
+
 def choose(columns: Sequence[Column], hints: Hints) -> tuple[list[Series], list[str]]:
     """The series, and what is wrong with any that were wanted but cannot be had."""
     if not columns:
@@ -89,13 +128,16 @@ def choose(columns: Sequence[Column], hints: Hints) -> tuple[list[Series], list[
     if hints.columns:
         chosen = list({id(c): c for wanted in hints.columns for c in _asked_for(columns, wanted)}.values())
     else:
-        chosen = _usable(columns, hints.kind or (hints.unit.kind if hints.unit else None))
-        taken = set(map(id, chosen))
-        passed = [
-            c for c in columns if id(c) not in taken and not _stated(c) and not names.is_counter(c.name)
-        ]
-        if passed := [column for column in passed if column.named and not _kind(column)]:
-            notes.append(f"Not judged, for want of a unit: {_listed(passed)}. See --column and --unit.")
+        running = [column for column in columns if is_running_time(column)]
+        taken = set(map(id, running))
+        if not (rest := [column for column in columns if id(column) not in taken]):
+            raise InputError(
+                f"{_listed(running)} looks like a running time, not a latency; to judge it, pass --column"
+            )
+        chosen = _usable(rest, hints.wanted)
+        taken.update(map(id, chosen))
+        notes = _passed_over([column for column in columns if id(column) not in taken], running)
+    chosen = _with_lengths(chosen, columns, hints)
     found: list[Series] = []
     problems = []
     seen = Counter[str]()

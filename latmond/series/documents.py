@@ -100,7 +100,7 @@ def llama_bench_runs(tests: Objects) -> Iterator[Column]:
         groups[name].append(test)
     for name, runs in groups.items():
         stamps = [run.get("test_time", "") for run in runs]
-        times = parse_dates(stamps, range(2, len(runs) + 2), None) if all(stamps) else None
+        times = parse_dates(stamps, lambda row: f"run {row + 1}", None) if all(stamps) else None
         note = "Each sample is the mean of one run; `llama-bench -o json` keeps every repetition."
         yield Column(name, numbers(run["avg_ns"] for run in runs), _NANOSECONDS, times, True, notes=[note])
 
@@ -139,17 +139,31 @@ FORMATS: list[tuple[str, set[str], Callable[[Objects], Iterator[Column]]]] = [
 ]
 
 
-def read_documents(items: Sequence[Any]) -> list[Column]:
-    """`items` is the one object, the entries of the one list, or the lines of JSON Lines."""
+def _marks_format(key: str, value: Any) -> bool:
+    """People's own records use some of these keys too."""
+    if key == "results":
+        return isinstance(value, list) and any(
+            isinstance(v, dict) and v.keys() & {"command", "times"} for v in value
+        )
+    if key == "data":
+        return isinstance(value, dict) and bool(value.keys() & {"resultType", "result"})
+    return key != "metric" or isinstance(value, dict)
+
+
+def read_documents(items: Sequence[Any]) -> list[Column] | None:
+    """None if they are in no tool's format.
+
+    `items` is the one object, the entries of the one list, or the lines of JSON Lines.
+    """
     if not any(isinstance(item, dict | list) for item in items):
         return [Column("values", numbers(items), named=False)]
+    first = items[0] if isinstance(items[0], dict) else {}
     for name, keys, read in FORMATS:
-        if isinstance(items[0], dict) and keys & items[0].keys():
+        if any(_marks_format(key, first[key]) for key in keys & first.keys()):
             try:
                 return list(read(items))
             except KeyError as error:
                 raise InputError(f"looks like {name}'s JSON, but lacks the key {error}") from error
             except (AttributeError, TypeError, ValueError) as error:
                 raise InputError(f"looks like {name}'s JSON, but is laid out otherwise: {error}") from error
-    known = ", ".join(dict.fromkeys(name for name, *_ in FORMATS))
-    raise InputError(f"is JSON, but neither a list of numbers nor from {known}")
+    return None

@@ -2,17 +2,19 @@
 
 import re
 from array import array
+from collections import deque
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 
 from latmond.core.errors import InputError
+from latmond.core.units import format_size
 from latmond.series import layout
 from latmond.series.layout import Cell, Row
-from latmond.series.model import MAX_SAMPLES, MAX_SERIES, Decimal
+from latmond.series.model import MAX_LINE, MAX_SAMPLES, MAX_SERIES, Decimal
 from latmond.series.names import words
-from latmond.series.numbers import is_missing, is_number
+from latmond.series.numbers import is_missing, is_number, looks_cut
 
-_CELL_LINES = 1000
+_SAMPLE = 50
 _OPEN_QUOTE = re.compile(r'(?:^|[,;\t|]) ?"(?:[^"]|"")*+$')
 _BATCH = 4096
 _TOTALS = {"total", "totals", "total:", "grand total", "sum", "average", "mean"}
@@ -22,21 +24,35 @@ _NO_DATA = ("```", "# ", "Process finished")
 class Frame:
     """A column is kept as a few long strings, at a tenth of the memory that a string for each cell takes."""
 
-    def __init__(self, header: Row | None, width: int) -> None:
+    def __init__(self, header: Row | None, width: int, row_name: str = "line") -> None:
         self.header = header
         self.names = [name or f"column {at}" for at, name in enumerate(header or [""] * width, 1)]
         self.keys = ["_".join(words(name)) for name in self.names]
         """The names, as a tool would spell them."""
         self.lines = array("I")
         self.notes: list[str] = []
+        self.last_cell_cut = False
+        self._row_name = row_name
         self._chunks: list[list[str]] = [[] for _ in self.names]
         self._rows: list[Row] = []
+        self._last_cells: deque[str] = deque(maxlen=_SAMPLE)
+
+    def place(self, row: int) -> str:
+        return f"{self._row_name} {self.lines[row]}"
 
     def add(self, row: Row, line: int) -> None:
-        self.lines.append(line)
-        self._rows.append(row)
         if len(self._rows) == _BATCH:
             self._pack()
+        self.lines.append(line)
+        self._rows.append(row)
+        self._last_cells.append(row[len(self.names) - 1])
+
+    def empty_cut_cell(self) -> None:
+        """For a file that ends without a line break, as both whole exports and growing logs do."""
+        cell = self._last_cells.pop()
+        above = [each for each in self._last_cells if not is_missing(each)]
+        if len(above) > 1 and layout.usual_type(above) is not Cell.TEXT and cell and looks_cut(cell, above):
+            self._rows[-1][len(self.names) - 1], self.last_cell_cut = "", True
 
     def _pack(self) -> None:
         for chunks, cells in zip(self._chunks, zip(*self._rows, strict=False), strict=False):
@@ -50,10 +66,14 @@ class Frame:
     def cells(self, index: int) -> list[str]:
         return self.text(index).split("\n")
 
-    def type_of(self, index: int) -> Cell | None:
+    def sample(self, index: int) -> list[str]:
+        """The first cells that are not missing."""
         self._pack()
         cells = (cell for chunk in self._chunks[index] for cell in chunk.split("\n"))
-        return layout.usual_type(islice((cell for cell in cells if not is_missing(cell)), 50))
+        return list(islice((cell for cell in cells if not is_missing(cell)), _SAMPLE))
+
+    def type_of(self, index: int) -> Cell | None:
+        return layout.usual_type(self.sample(index))
 
 
 def _trimmed(row: Row) -> Row:
@@ -101,28 +121,43 @@ def _unfolded(lines: Iterator[str]) -> Iterator[str]:
     """Joins a quoted cell that spans lines. Blank lines take their place, which keeps the numbering."""
     numbered = enumerate(lines, 1)
     for number, line in numbered:
-        if not (line.count('"') % 2 and _OPEN_QUOTE.search(line)):
+        if not (line.count('"') % 2 and _OPEN_QUOTE.search(line) and line.endswith("\n")):
             yield line
             continue
-        parts = [line]
-        for _, more in islice(numbered, _CELL_LINES):
+        parts, size = [line], len(line)
+        for _, more in numbered:
             parts.append(more)
-            if more.count('"') % 2:
+            if (size := size + len(more)) > MAX_LINE or more.count('"') % 2:
                 break
-        else:
-            raise InputError(f"line {number} opens a quote that is not closed within {_CELL_LINES} lines")
+        if size > MAX_LINE or len(parts) == 1 or not parts[-1].count('"') % 2:
+            raise InputError(f"line {number} opens a quote that is not closed within {format_size(MAX_LINE)}")
         yield "".join(parts).replace("\n", " ")
         yield from [""] * (len(parts) - 1)
 
 
-def read_frames(lines: Iterator[str], decimal: Decimal | None) -> Iterator[Frame]:
+def _head(lines: Iterator[str]) -> list[str]:
+    """The lines that only stand in for those of a long cell do not count."""
+    head, count = [], 0
+    for line in lines:
+        head.append(line)
+        if (count := count + bool(line)) == layout.HEAD_LINES:
+            break
+    return head
+
+
+def read_frames(lines: Iterator[str], decimal: Decimal | None, open_line: int | None) -> Iterator[Frame]:
+    """`open_line` is the number of the last line, if no line break follows it."""
     lines = _unfolded(lines)
-    head = list(islice(lines, layout.HEAD_LINES))
+    head = _head(lines)
     separator = layout.find_separator(head, decimal)
     rows = list(layout.split(head, separator))
     filled = [row for row in rows if any(row)]
     if len(head) < layout.HEAD_LINES and len(filled) == 1 and all(map(is_number, _trimmed(filled[0]))):
-        rows = [[cell] for cell in filled[0]]  # Bare numbers, all on one line.
+        rows, open_line = [[cell] for cell in filled[0]], None  # Bare numbers, all on one line.
     header, start = layout.find_header(rows)
     numbered = enumerate(chain(rows[start:], layout.split(lines, separator)), start + 1)
-    return (frame for frame in _fill(header, numbered, rows[start]) if frame.lines)
+    for frame, following in pairwise(chain(_fill(header, numbered, rows[start]), [None])):
+        if frame and frame.lines:
+            if not following and frame.lines[-1] == open_line:
+                frame.empty_cut_cell()
+            yield frame

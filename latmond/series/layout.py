@@ -7,15 +7,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum, auto
 
 from latmond.core.errors import InputError
+from latmond.core.text import clean
 from latmond.series import names
 from latmond.series.dates import is_date, is_time_of_day
-from latmond.series.model import Decimal
-from latmond.series.numbers import is_missing, is_number
+from latmond.series.model import MAX_LINE, Decimal
+from latmond.series.numbers import is_compound, is_missing, is_number
 
 HEAD_LINES = 200
 ONE_COLUMN = "\x1f"  # a separator that no file has
 
 Row = list[str]
+
+csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_LINE))
 
 
 class Cell(Enum):
@@ -31,6 +34,10 @@ def _type_of(cell: str) -> Cell | None:
     if is_date(cell):
         return Cell.DATE
     return Cell.TIME_OF_DAY if is_time_of_day(cell) else Cell.NUMBER if is_number(cell) else Cell.TEXT
+
+
+def _has_value(row: Row) -> bool:
+    return any(_type_of(cell) not in (Cell.TEXT, None) for cell in row)
 
 
 def usual_type(cells: Iterable[str]) -> Cell | None:
@@ -62,9 +69,14 @@ def find_separator(head: Sequence[str], decimal: Decimal | None) -> str:
     if head and (declared := re.fullmatch(r'"?sep=(.)"?[,;\s]*', head[0], re.I)):
         return declared[1]
     body = head[len(head) // 2 :]
-    for separator in "\t;|,":
-        if 2 * sum(len(row) > 1 for row in split(body, separator)) >= len(body) > 0:
-            return ONE_COLUMN if separator == "," and _has_decimal_commas(head, decimal) else separator
+    compound = any(is_compound(line.strip()) for line in head)
+    if compound and not re.search(r"[\t;|]|,(?! \d+:)", "".join(head)):
+        return ONE_COLUMN
+    found = [s for s in "\t;|," if 2 * sum(len(row) > 1 for row in split(body, s)) >= len(body) > 0]
+    if found:
+        # A mark that is only part of some text, as in a prompt, sets no number apart.
+        separator = next((each for each in found if any(map(_has_value, split(body, each)))), found[0])
+        return ONE_COLUMN if separator == "," and _has_decimal_commas(head, decimal) else separator
     rows = list(split(body, " "))
     apart = sum(sum(_type_of(cell) not in (Cell.TEXT, None) for cell in row) > 1 for row in rows)
     return " " if 2 * apart >= len(rows) else ONE_COLUMN
@@ -84,11 +96,12 @@ def _first_frame(rows: Sequence[Row]) -> Sequence[Row]:
 
 
 def _first_data_row(rows: Sequence[Row]) -> int:
-    body = [row for row in rows if any(_type_of(cell) not in (Cell.TEXT, None) for cell in row)]
+    body = list(filter(_has_value, rows))
     # Without the details that an export may put above it.
     body = body[len(body) // 2 :] if len(body) < 40 else body[20:40]
     if not body:
-        raise InputError("holds no numbers")
+        cells = [cell for row in rows[1:] for cell in row if re.search(r"\d", cell)]
+        raise InputError("holds no numbers" + "".join(f": '{clean(cell)}' is not one" for cell in cells[:1]))
     width = Counter(map(len, body)).most_common(1)[0][0]
     types = [usual_type(row[index] for row in body if len(row) == width) for index in range(width)]
 

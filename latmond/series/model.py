@@ -1,11 +1,15 @@
 """What a reader finds, what the user adds to it, and the series that result."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
 MAX_SERIES = 1000
 MAX_SAMPLES = 5_000_000
+MAX_LINE = 2**20
+
+Place = Callable[[int], str]
+"""Says where the row of an index is in the file, such as `line 7`."""
 
 
 class Kind(StrEnum):
@@ -49,6 +53,11 @@ class Hints:
     decimal: Decimal | None = None
     dates: DateOrder | None = None
 
+    @property
+    def wanted(self) -> Kind | None:
+        """A unit implies its kind."""
+        return self.kind or (self.unit.kind if self.unit else None)
+
 
 @dataclass
 class Column:
@@ -69,6 +78,10 @@ class Column:
     problem: str | None = None
     """Why it cannot be read. That matters only if it is wanted."""
     notes: list[str] = field(default_factory=list)
+    lengths: Sequence[float] | None = None
+    """The work of each request, as a multiple of a typical one's."""
+    lengths_from: tuple[str, ...] = ()
+    """The columns of tokens that give the lengths."""
 
     @property
     def title(self) -> str:
@@ -90,3 +103,5 @@ class Series:
     free: bool = False
     """It counts the memory that is left, not what is used."""
     notes: Sequence[str] = ()
+    lengths: Sequence[float] | None = None
+    lengths_from: tuple[str, ...] = ()

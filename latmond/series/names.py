@@ -15,11 +15,11 @@ _UNITS = _units(
     Kind.LATENCY,
     {
         "ns nsec nanos nanoseconds": 1e-9,
-        "us μs usec micros microseconds": 1e-6,
-        "ms msec millis milliseconds": 1e-3,
+        "us μs usec usecs micros microseconds": 1e-6,
+        "ms msec msecs millis millisecond milliseconds": 1e-3,
         "s sec secs second seconds": 1,
         "min mins minute minutes": 60,
-        "h hour hours": 3600,
+        "h hr hrs hour hours": 3600,
         "day days": 86400,
         "week weeks": 7 * 86400,
         "year years": 365 * 86400,
@@ -30,7 +30,7 @@ _UNITS = _units(
     | {"kib ki": KIB, "mib mi": MIB, "gib gi": GIB, "tib ti": TIB},
 )
 # In a name these are more often a minimum, a window or a label than a unit.
-_WEAK = {"min", "h", "hour", "day", "week", "year", "second", "b", "ki", "mi", "gi", "ti"}
+_WEAK = {"min", "h", "hr", "hour", "day", "week", "year", "second", "b", "ki", "mi", "gi", "ti"}
 _THROUGHPUT = re.compile(
     r"\b(tps|qps|rps|fps|(t|toks?|tokens?|it|req|requests?|ops|samples|images) (per )?(s|sec|second))\b"
 )
@@ -40,16 +40,25 @@ _OTHER_ANYWHERE = {"%", "clocks", "temperature", "utilization"}
 _KINDS = {
     Kind.THROUGHPUT: {"throughput"},
     Kind.LATENCY: {"latency", "latencies", "duration", "ttft", "itl", "tpot", "rtt", "delay", "time"},
-    Kind.MEMORY: {"memory", "mem", "ram", "vram", "gtt", "rss", "pss", "uss", "vsz", "heap", "swap"},
+    Kind.MEMORY: {"memory", "mem", "ram", "vram", "gtt", "rss", "pss", "uss", "vsz", "heap", "swap"}
+    | {"res", "virt", "resident", "footprint"},
 }
 _STAMPS = {"timestamp", "date", "datetime", "unixtime"}
 _CLOCKS = _STAMPS | {"time", "ts", "t", "elapsed", "uptime", "epoch", "unix", "seconds", "when"}
 _COUNTERS = {"index", "idx", "id", "i", "n", "run", "iteration", "iter", "step", "sample", "pid", "nproc"}
+_COUNTERS |= {"epoch"}
+_DURATIONS = _KINDS[Kind.LATENCY] - {"time"}
+_SPANS = _DURATIONS | {"elapsed", "uptime", "etime", "runtime", "took", "real"}
+_TRAFFIC = {"sent", "received", "recv", "rx", "tx", "read", "write", "written", "downloaded", "uploaded"}
+_TOKENS = re.compile(
+    r"\b(tok|toks|tokens?|ntokens|eval count|(predicted|prompt) n|n (predicted|decoded|gen))\b"
+)
+_NOT_COUNTS = {"per", "max", "limit", "cached", "cache", "cumulative", "id", "rate", "speed", "budget"}
 
 
 def words(name: str) -> list[str]:
-    """Without Prometheus's labels. A µ in a legacy encoding arrives as U+FFFD."""
-    name = unicodedata.normalize("NFKC", name.partition("{")[0]).replace("\ufffds", "μs")
+    """Without Prometheus's labels."""
+    name = unicodedata.normalize("NFKC", name.partition("{")[0])
     name = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", name)
     return re.findall(r"[^\W_]+|%", name.lower().replace("/", " per "))
 
@@ -62,7 +71,7 @@ def parse_unit(text: str) -> Unit | None:
     return _UNITS.get(re.sub(r" per (token|tok|it|op|run)$", "", phrase))
 
 
-def unit_in_name(name: str) -> Unit | None:
+def _unit_in_name(name: str) -> Unit | None:
     parts = words(name)
     for bracketed in re.findall(r"[\[(]([^\[\]()]*)[\])]", name.partition("{")[0]):
         if unit := parse_unit(bracketed):
@@ -79,9 +88,44 @@ def unit_in_name(name: str) -> Unit | None:
     return None
 
 
+def unit_in_name(name: str) -> Unit | None:
+    unit = _unit_in_name(name)
+    traffic = _TRAFFIC.intersection(words(name)) and kind_in_name(name) is not Kind.MEMORY
+    return OTHER if unit and unit.kind is Kind.MEMORY and traffic else unit
+
+
 def kind_in_name(name: str) -> Kind | None:
     parts = words(name)
     return next((kind for kind, signs in _KINDS.items() if signs.intersection(parts)), None)
+
+
+def is_latency(name: str) -> bool:
+    """It says so outright, as `time` and `wall_s` do not."""
+    return bool(_DURATIONS.intersection(words(name)))
+
+
+def is_duration(name: str) -> bool:
+    """It holds lengths of time, never times of day."""
+    return bool(_SPANS.intersection(words(name)))
+
+
+def is_token_count(name: str) -> bool:
+    parts = words(name)
+    measured = (unit_in_name(name) and parts[-1] != "count") or kind_in_name(name)
+    return bool(_TOKENS.search(" ".join(parts))) and not (measured or _NOT_COUNTS.intersection(parts))
+
+
+def is_prompt_count(name: str) -> bool:
+    return bool({"prompt", "input", "in", "context", "prefill"}.intersection(words(name)))
+
+
+def is_per_token(name: str) -> bool:
+    return bool(re.search(r"\b(itl|tpot|(per|inter) (\w+ )?(tok|token))\b", " ".join(words(name))))
+
+
+def is_before_reply(name: str) -> bool:
+    """It times what happens before the first token, so the reply's length has no part in it."""
+    return bool({"ttft", "first", "prompt", "prefill", "queue", "wait", "load"}.intersection(words(name)))
 
 
 def is_free_memory(name: str) -> bool:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from latmond.core.errors import InputError
+from latmond.core.install import install_command
 from latmond.core.text import clean, describe
 from latmond.core.units import GIB, KIB, MIB
 from latmond.series.model import Kind
@@ -29,7 +30,7 @@ def check(path: Path) -> None:
     if not path.parent.is_dir():
         raise InputError(f"--plot {path}: there is no folder {path.parent}")
     if not find_spec("matplotlib"):
-        raise InputError("--plot needs matplotlib, which comes with the extra: pip install 'latmond[plot]'")
+        raise InputError(f"--plot needs matplotlib. Install it with: {install_command('plot')}")
 
 
 @contextmanager
@@ -53,8 +54,22 @@ def extremes(values: Sequence[float]) -> list[int]:
     return sorted({pick(each, key=values.__getitem__) for each in stretches for pick in (min, max)})
 
 
+def _label_axes(axes: Any, result: Analysis, unit: str) -> None:
+    from matplotlib import dates
+
+    series = result.series
+    if series.dated:
+        formatter: Any = dates.ConciseDateFormatter
+        axes.xaxis.set_major_formatter(formatter(axes.xaxis.get_major_locator()))
+    else:
+        axes.set_xlabel("seconds" if series.times else "sample")
+    if series.kind is Kind.THROUGHPUT and series.has_unit:
+        unit = "per second"
+    axes.set_ylabel(unit if result.values is series.values else f"{unit}, at a typical length")
+
+
 def _panel(axes: Any, file: str, result: Analysis) -> None:
-    from matplotlib import dates, ticker
+    from matplotlib import ticker
 
     series, statistics = result.series, result.statistics
     units = (_SIZES if series.kind is Kind.MEMORY else _DURATIONS) if series.has_unit else ((1, "no unit"),)
@@ -65,11 +80,14 @@ def _panel(axes: Any, file: str, result: Analysis) -> None:
             return index
         return datetime.fromtimestamp(series.times[index], UTC) if series.dated else series.times[index]
 
-    shown = extremes(series.values)
-    heights = [series.values[index] / scale for index in shown]
+    def y(value: float) -> float:
+        return 1 / value if series.kind is Kind.THROUGHPUT else value / scale
+
+    shown = extremes(result.values)
+    heights = [y(result.values[index]) for index in shown]
     axes.plot([x(index) for index in shown], heights, linewidth=0.8, marker="." if len(shown) < 60 else "")
     if result.baseline:
-        axes.axhline(result.baseline / scale, color="black", linestyle="--", linewidth=0.8, label="baseline")
+        axes.axhline(y(result.baseline), color="black", linestyle="--", linewidth=0.8, label="baseline")
     for number, episode in enumerate(result.episodes):
         end = len(series.values) - 1 if episode.cleared_at is None else episode.cleared_at
         label = None if number else "in alarm"
@@ -82,12 +100,7 @@ def _panel(axes: Any, file: str, result: Analysis) -> None:
     if statistics.min > 0 and statistics.max > 10 * statistics.median:
         axes.set_yscale("log")
         axes.yaxis.set_major_formatter(ticker.FormatStrFormatter("%g"))
-    if series.dated:
-        formatter: Any = dates.ConciseDateFormatter
-        axes.xaxis.set_major_formatter(formatter(axes.xaxis.get_major_locator()))
-    else:
-        axes.set_xlabel("seconds" if series.times else "sample")
-    axes.set_ylabel(unit + " per token" * (series.kind is Kind.THROUGHPUT))
+    _label_axes(axes, result, unit)
     title = f"{clean(Path(file).name, 40)}: {clean(series.name)} ({result.verdict.replace('_', ' ')})"
     axes.set_title(title, loc="left", size=10, parse_math=False)
     axes.margins(y=0.15)  # room for the names of the signals

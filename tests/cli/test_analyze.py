@@ -1,10 +1,12 @@
 import json
 import subprocess
 import sys
+from datetime import date, timedelta
 from xml.etree import ElementTree
 
 import pytest
 
+from latmond.core.install import install_command
 from tests.support import needs
 from tests.support.daemon import LATMOND, latmond
 from tests.support.latency import noisy
@@ -117,10 +119,37 @@ def test_plot_without_matplotlib(slow, tmp_path):
     command = [sys.executable, "-c", code, "analyze", slow, "--plot", tmp_path / "a.png"]
     result = subprocess.run(command, capture_output=True, text=True)
     assert (result.returncode, result.stderr.count("\n")) == (2, 1)
-    assert "latmond[plot]" in result.stderr
+    assert result.stderr.endswith(f"{install_command('plot')}\n")
 
 
 @pytest.mark.parametrize(("interval", "pace"), [("0.25s", "4 KiB a second"), ("5s", "12 KiB a minute")])
 def test_growth_is_not_extrapolated_far_beyond_the_recording(tmp_path, interval, pace):
     (tmp_path / "a.txt").write_text("".join(f"{1000 + at}\n" for at in range(200)))
     assert pace in latmond("analyze", tmp_path / "a.txt", "--unit", "KiB", "--interval", interval).stdout
+
+
+def nightly(path, speeds):
+    days = (date(2025, 9, 1) + timedelta(days=at) for at in range(len(speeds)))
+    path.write_text("date,tokens_per_second\n" + "".join(map("{},{}\n".format, days, speeds)))
+    return latmond("analyze", path).stdout
+
+
+def test_a_throughput_is_told_as_a_rate_from_the_day_on_which_it_fell(tmp_path):
+    told = nightly(tmp_path / "a.csv", [50] * 81 + [25] * 20)
+    assert "From sample 81 (2025-11-21 00:00:00) to the end" in told
+    assert "from 50 to 25 tokens a second" in told
+
+
+def test_a_slow_ending_in_words(tmp_path):
+    told = nightly(tmp_path / "a.csv", [50] * 97 + [25] * 2)
+    assert "Too early to tell: it went from 50 to 25 tokens a second in the last 2 samples" in told
+
+
+def test_markup_and_escapes_stay_text(tmp_path):
+    odd = "[bold]\x1b]0;x\x07<b>\x9b\u202e"
+    rows = "".join(f"{odd}{at % 2},5,{odd} 1ms,{odd}\n" for at in range(80))
+    (tmp_path / "a.csv").write_text(f"host,{odd}_ms,{odd},{odd} latency_s\n{rows}")
+    text, lines = (latmond("analyze", tmp_path / "a.csv", *flags) for flags in ((), ("--json",)))
+    assert all("[bold]" in each for each in (text.stdout, text.stderr))
+    assert (text.stdout + text.stderr + lines.stdout).replace("\n", "").isprintable()
+    assert json.loads(lines.stdout.splitlines()[0])["series"] == f'{odd}_ms{{host="{odd}0"}}'

@@ -53,6 +53,22 @@ SAME = {
     "zones": stamped("2025-03-14T13:00:00+01:00", "2025-03-14T12:00:05Z", "2025-03-14T06:30:10-0530"),
     "American": stamped(*(f"3/14/2025 12:00:{s:02} PM" for s in (0, 5, 10))),
     "day first": stamped(*(f"14.03.25 12:00:{s:02}" for s in (0, 5, 10))),
+    "plain date": stamped(*(f"Fri Mar 14 12:00:{s:02} UTC 2025" for s in (0, 5, 10))),
+    "plain date in Berlin": stamped(*(f"Fri Mar 14 13:00:{s:02} CET 2025" for s in (0, 5, 10))),
+    "GNU date": stamped(*(f"Fri 14 Mar 2025 05:00:{s:02} AM PDT" for s in (0, 5, 10))),
+    "JavaScript": stamped(*(f"Fri Mar 14 2025 13:00:{s:02} GMT+0100 (CET)" for s in (0, 5, 10))),
+    "Go": stamped(*(f"2025-03-14 13:00:{s:02} +0100 CET" for s in (0, 5, 10))),
+    "access log": stamped(*(f"14/Mar/2025:12:00:{s:02} +0000" for s in (0, 5, 10))),
+    "digits": stamped(*(f"202503141200{s:02}" for s in (0, 5, 10))),
+    "digits with milliseconds": stamped(*(f"202503141200{s:02}000" for s in (0, 5, 10))),
+    "digits apart": CLEAN.replace("Time", "Date,Time").replace("2025-03-14 12:00:", "20250314,1200"),
+    "digits in a file name": stamped(*(f"20250314_1200{s:02}" for s in (0, 5, 10))),
+    "dashes in a file name": stamped(*(f"2025-03-14_12-00-{s:02}" for s in (0, 5, 10))),
+    "Windows-1252": IN_CELLS.replace("1200.25", "1.20025 s").encode("cp1252"),
+    "a long prompt": CLEAN.replace("\n", ',"' + "a, b " * 40_000 + '"\n').replace("a, b " * 40_000, "p", 1),
+    "a prompt of many lines": HEADER.replace("\n", ",p\n")
+    + "".join(ROWS).replace("\n", ',"' + "a\n" * 3000 + '"\n'),
+    "semicolons in a note": HEADER.replace("\n", ",note\n") + "".join(ROWS).replace("\n", ",a; b | c\n"),
     "month names": stamped(*(f"14 Mar 2025 12:00:{s:02}" for s in (0, 5, 10))),
 }
 

@@ -1,3 +1,4 @@
+import random
 from array import array
 
 import numpy as np
@@ -114,3 +115,54 @@ def test_thinning_a_plot_keeps_a_lone_stall():
     kept = extremes([9 if at == 54_321 else 1 + at % 3 for at in range(100_000)])
     assert 54_321 in kept
     assert len(kept) <= 4000
+
+
+def test_an_episode_is_placed_where_the_speed_changed():
+    (episode,) = judged(INCIDENT).episodes
+    assert (episode.began_at, episode.ended_at) == (200, 300)
+    assert episode.level / episode.baseline == pytest.approx(2, rel=0.05)
+
+
+@pytest.mark.parametrize("count", range(1, 12))
+def test_a_slow_ending_is_never_healthy(count):
+    chance = random.Random(count)
+    calm = [chance.gauss(1, 0.01) for _ in range(100)]
+    assert judged(calm).verdict == "healthy"
+    assert judged(calm + [2] * count).verdict in ("too_few_samples", "saturated")
+
+
+def test_an_ending_no_slower_than_the_usual_bursts_is_healthy():
+    assert judged(([1] * 98 + [1.3] * 2) * 5).verdict == "healthy"
+
+
+def test_a_plain_slowdown_is_told_before_a_series_could_be_called_healthy():
+    assert judged([1] * 20 + [5] * 8).verdict == "saturated"
+
+
+LENGTHS = {
+    "growing": lambda at, chance: 50 + 3 * at,
+    "shrinking": lambda at, chance: 920 - 3 * at,
+    "stepping up": lambda at, chance: 100 if at < 100 else 800,
+    "scattered": lambda at, chance: chance.randint(20, 100 if at < 100 else 900),
+}
+
+
+@pytest.mark.parametrize("slowdown", [1, 2])
+@pytest.mark.parametrize("fixed_ms", [0, 500])
+@pytest.mark.parametrize("lengths", LENGTHS)
+def test_the_length_of_a_reply_is_allowed_for(lengths, fixed_ms, slowdown):
+    chance, text = random.Random(1), "timestamp,prompt_tokens,completion_tokens,latency_ms,ttft_ms\n"
+    for at in range(300):
+        tokens, pace = LENGTHS[lengths](at, chance), chance.gauss(1, 0.02) * (slowdown if at >= 200 else 1)
+        prompt = chance.randint(10, 90)
+        text += f"{1741953600 + 30 * at},{prompt},{tokens},{(fixed_ms + 20 * tokens) * pace},{80 * pace}\n"
+    for series in series_in(text):
+        result = replay(series, LatencyOptions())
+        assert [episode.began_at for episode in result.episodes] == ([200] if slowdown > 1 else [])
+        assert result.statistics.max == max(series.values)
+
+
+def test_a_longer_prompt_is_no_slowdown():
+    rows = "".join(f"{100 + 20 * at},{80 + 4 * at + at % 3}\n" for at in range(200))
+    (series,) = series_in("input_tokens,ttft_ms\n" + rows)
+    assert replay(series, LatencyOptions()).verdict == "healthy"
