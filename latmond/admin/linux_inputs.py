@@ -12,7 +12,7 @@ from latmond.sensors.amdgpu import cpu_hwmon
 from latmond.sensors.cgroup import Cgroups
 from latmond.sensors.fdinfo import read_client
 from latmond.sensors.files import list_folder, read_optional
-from latmond.sensors.memory import ZFS_CACHE
+from latmond.sensors.memory import LXC_MEMINFO, ZFS_CACHE
 from latmond.sensors.options import SensorOptions
 from latmond.sensors.pci import is_awake
 from latmond.sensors.power_supply import PROFILE
@@ -77,6 +77,7 @@ class LinuxInputs:
         for name in _HOST:
             self._copy(options.procfs / name, f"proc/{name}")
         self._copy(options.procfs / "cpuinfo", "proc/cpuinfo", _CPUINFO_LINE)
+        self._copy(options.procfs / "self/mounts", "proc/self/mounts", LXC_MEMINFO)
         self._devices()
         self._power()
         self._processes()

@@ -12,7 +12,7 @@ from latmond.sensors.amdxdna import list_npus
 from latmond.sensors.autosuspend import SpacedReads
 from latmond.sensors.files import list_folder, read_optional
 from latmond.sensors.gpu_metrics import CPU, GPU, NPU, SOC, Limit, Table, parse_gpu_metrics
-from latmond.sensors.memory import HostMemory
+from latmond.sensors.memory import HostMemory, is_containers_meminfo
 from latmond.sensors.options import SensorOptions
 from latmond.sensors.pci import bound_driver, hwmon_folder, is_awake
 from latmond.sensors.plausible import Screen
@@ -151,6 +151,8 @@ class AmdgpuSensor:
 
     def _within_ram(self, free_gtt: float | None) -> float | None:
         """GTT's limit is a cap, not a reservation."""
+        if is_containers_meminfo(self._options.procfs):
+            return None
         available = None
         with suppress(OSError, ValueError):  # The memory sensor reports it.
             available = self._host.read().available

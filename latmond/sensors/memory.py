@@ -6,6 +6,7 @@ parsed here.
 
 import re
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 from latmond.core.readings import HOST, MemoryUse, Quantity, Reading, Sample, UnavailableError
@@ -15,6 +16,7 @@ from latmond.sensors.ttm import PagePool
 from latmond.sensors.values import known
 
 ZFS_CACHE = "spl/kstat/zfs/arcstats"
+LXC_MEMINFO = re.compile(rb"^\S+ /proc/meminfo fuse\.lxcfs ", re.MULTILINE)
 
 
 class Memory(NamedTuple):
@@ -46,6 +48,11 @@ def parse_meminfo(data: bytes, uncounted: Callable[[Mapping[str, int]], int] = l
     if all(size is None for size in memory):
         raise ValueError("expected MemTotal, MemAvailable or SwapTotal")
     return memory
+
+
+def is_containers_meminfo(procfs: Path) -> bool:
+    """LXC shows a container its own share of the RAM, which does not bind what a GPU may borrow."""
+    return bool(read_optional(procfs / "self/mounts", LXC_MEMINFO.search))
 
 
 def _parse_zfs_cache(data: bytes) -> tuple[int, int]:

@@ -1,5 +1,6 @@
 """How much memory a model may take on this machine, and the largest model that fits in it."""
 
+import math
 import sys
 import threading
 import time
@@ -12,6 +13,7 @@ from latmond.core.readings import Quantity as Q
 from latmond.core.readings import UnavailableError, close_sensor
 from latmond.core.snapshot import Values, value_of
 from latmond.sensors.link import ChildLink, Connect
+from latmond.sensors.memory import is_containers_meminfo
 from latmond.sensors.options import SensorOptions
 from latmond.sensors.registry import build_sensors
 from latmond.workbench.predict.model import MAX_PARAMETERS, from_parameters
@@ -68,15 +70,14 @@ def _host_room(values: Values) -> Room:
     return Room("cpu", "share_of_memory", usable, min(usable, free), 1 - free / total)
 
 
-def _gpu_room(values: Values, name: str, integrated: bool) -> Room | None:
+def _gpu_room(values: Values, name: str, integrated: bool, ram: float) -> Room | None:
     pools = ("vram", "gtt", "unified") if integrated else ("vram", "unified")
     limits = {pool: size for pool in pools if (size := value_of(values, Q.DEVICE_MEMORY_LIMIT, name, pool))}
     if not limits or (integrated and "gtt" not in limits):
         return None
     used = {p: size for p in limits if (size := value_of(values, Q.DEVICE_MEMORY_USED, name, p)) is not None}
     # A limit on borrowed memory can be set above what there is to borrow.
-    total = values[Q.MEMORY_TOTAL][()]
-    limit = sum(size if pool == "vram" else min(size, total) for pool, size in limits.items())
+    limit = sum(size if pool == "vram" else min(size, ram) for pool, size in limits.items())
     free = value_of(values, Q.DEVICE_MEMORY_HEADROOM, name)
     # A Mac's allocations can pass the limit, and even the RAM. They are then no share of it.
     told = len(used) == len(limits) and sum(used.values()) <= limit
@@ -87,9 +88,10 @@ def rooms(values: Values, options: SensorOptions) -> list[Room]:
     """Each GPU whose limit is known, then the CPU."""
     gpus = list_gpus(options.sysfs)
     integrated = {gpu.name for gpu in gpus if gpu.vendor == AMD and gpu.device in AMD_INTEGRATED}
+    ram = math.inf if is_containers_meminfo(options.procfs) else values[Q.MEMORY_TOTAL][()]
     names = sorted({name for name, _ in values.get(Q.DEVICE_MEMORY_LIMIT, {})})
     return [
-        *filter(None, (_gpu_room(values, name, name in integrated) for name in names)),
+        *filter(None, (_gpu_room(values, name, name in integrated, ram) for name in names)),
         _host_room(values),
     ]
 
