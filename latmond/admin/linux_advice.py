@@ -117,8 +117,11 @@ def linux_advice(options: SensorOptions, values: Values) -> Iterator[Finding]:
     if b"amd_iommu=off" in (read_optional(options.procfs / "cmdline", bytes.split) or []) and (
         has_npu or apu
     ):
-        fix = "Remove it from the kernel's command line, and reboot."
-        yield Finding("problem" if has_npu else "note", "`amd_iommu=off` disables the NPU.", fix)
+        yield Finding(
+            "note",
+            "`amd_iommu=off` disables the NPU. It is reported to make the GPU 5 to 12% faster.",
+            "To use the NPU, remove it from the kernel's command line, and reboot.",
+        )
     elif has_npu and not npus:
         fix = (
             "Use Linux 6.14 or later with current linux-firmware, or install amdxdna-dkms; then see `dmesg`."

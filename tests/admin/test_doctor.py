@@ -82,7 +82,7 @@ def test_a_sound_strix_halo(host):
     [
         (
             lambda host: host.write("proc/cmdline", "ro amd_iommu=off"),
-            "problem: `amd_iommu=off` disables the NPU",
+            "note: `amd_iommu=off` disables the NPU",
         ),
         (lambda host: (host.sysfs / "class/accel/accel0").unlink(), "problem: An NPU is on the PCI bus"),
         (lambda host: (host.sysfs / "class/drm/card1").unlink(), "problem: An AMD GPU is on the PCI bus"),
