@@ -1,6 +1,5 @@
 """Profiles as JSON, written and read back, and as a timeline in Chrome's trace format."""
 
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Annotated, Any, Literal
@@ -9,9 +8,9 @@ from pydantic import BaseModel, Field, FiniteFloat, ValidationError
 
 from latmond.core.decoding import decode_text
 from latmond.core.errors import InputError
-from latmond.core.text import describe
 from latmond.series.read import load
 from latmond.workbench.grading import Budget, assess, best_batches
+from latmond.workbench.json_text import parse_json
 from latmond.workbench.profile import Profile
 
 
@@ -85,15 +84,13 @@ class _Report(BaseModel):
 
 def read_saved(path: str) -> list[Saved]:
     try:
-        return _Report.model_validate(json.loads(decode_text(load(path)))).profiles
+        return _Report.model_validate(parse_json(decode_text(load(path)))).profiles
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"]))
         why = f" ({where}: {first['msg']})" if where else ""
         raise InputError(f"{path}: is not from `latmond profile --json`{why}") from error
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path}: is not valid JSON: {describe(error)}") from error
-    except InputError as error:
+    except (ValueError, InputError) as error:
         raise InputError(f"{path}: {error}") from error
 
 

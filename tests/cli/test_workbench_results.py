@@ -149,3 +149,14 @@ def test_an_odd_operator_stays_text_in_a_plot(tmp_path):
     [target] = resolve("prefill", Choices("numpy"))
     draw([Profile(target, starts=[0], samples=[1], nodes=[("n", ODD, 0, 1)])], tmp_path / "p.svg")
     assert ElementTree.parse(tmp_path / "p.svg").getroot().tag.endswith("svg")
+
+
+@pytest.mark.parametrize("line", ["compare a.json a.json", "predict a.json --device m1"])
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [("\n", "the file is empty"), ("{\n// mine\n}", "at `// mine` on line 2"), ('{"a": ', "line 1 ends")],
+)
+def test_broken_json_is_shown(own, tmp_path, line, text, said):
+    (tmp_path / "a.json").write_text(text)
+    status, _, error = own(line)
+    assert (status, said in error) == (2, True)

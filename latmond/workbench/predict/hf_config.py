@@ -1,9 +1,9 @@
 """A model from a Hugging Face config.json."""
 
-import json
 from dataclasses import replace
 from typing import Any
 
+from latmond.workbench.json_text import parse_json
 from latmond.workbench.predict import hf_layers
 from latmond.workbench.predict.fields import Fields
 from latmond.workbench.predict.hf_layers import Mixer
@@ -120,11 +120,7 @@ def _as_stored(model: Model, values: dict[str, Any]) -> Model:
 
 
 def _parse(text: str) -> dict[str, Any]:
-    try:
-        document = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise ValueError(f"not valid JSON: {error}") from None
-    if not isinstance(document, dict):
+    if not isinstance(document := parse_json(text), dict):
         raise ValueError("not a model's config: expected a JSON object")
     return document
 
