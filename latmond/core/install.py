@@ -34,7 +34,8 @@ def install_command(extra: str) -> str:
     installer = (package.read_text("INSTALLER") or "").strip()
     origin = json.loads(package.read_text("direct_url.json") or "{}")
     if vcs := origin.get("vcs_info"):
-        return _pip(installer, f"latmond[{extra}] @ {vcs['vcs']}+{origin['url']}@{vcs['commit_id']}")
+        url = origin["url"].replace(" ", "%20")  # pip records it unquoted, and takes it only quoted.
+        return _pip(installer, f"latmond[{extra}] @ {vcs['vcs']}+{url}@{vcs['commit_id']}")
     clone = unquote(urlsplit(origin.get("url", "")).path)
     if "dir_info" in origin and os.path.isfile(f"{clone}/pyproject.toml"):
         if sys.prefix == SERVICE_PREFIX:
