@@ -130,7 +130,8 @@ def choose(columns: Sequence[Column], hints: Hints) -> tuple[list[Series], list[
     else:
         running = [column for column in columns if is_running_time(column)]
         taken = set(map(id, running))
-        if not (rest := [column for column in columns if id(column) not in taken]):
+        rest = [column for column in columns if id(column) not in taken]
+        if not rest or (running and not hints.wanted and not any(map(_kind, rest))):
             raise InputError(
                 f"{_listed(running)} looks like a running time, not a latency; to judge it, pass --column"
             )

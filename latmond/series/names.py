@@ -101,7 +101,7 @@ def kind_in_name(name: str) -> Kind | None:
 
 def is_latency(name: str) -> bool:
     """It says so outright, as `time` and `wall_s` do not."""
-    return bool(_DURATIONS.intersection(words(name)))
+    return bool({*_DURATIONS, "response"}.intersection(words(name)))
 
 
 def is_duration(name: str) -> bool:

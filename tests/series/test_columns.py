@@ -205,3 +205,8 @@ def test_json_records_read_like_a_table(text):
 def test_a_bad_record_is_named():
     with pytest.raises(InputError, match="record 2: 'slow' is not a number"):
         series_in(LINES.replace("950", '"slow"'))
+
+
+def test_a_lone_running_time_names_the_way_to_judge_it():
+    with pytest.raises(InputError, match=r"'wall_s' looks like a running time.* --column"):
+        series_in(table("loss,wall_s", ((0.5, at) for at in range(40))))
