@@ -34,7 +34,8 @@ def install_command(extra: str) -> str:
     installer = (package.read_text("INSTALLER") or "").strip()
     origin = json.loads(package.read_text("direct_url.json") or "{}")
     if vcs := origin.get("vcs_info"):
-        url = origin["url"].replace(" ", "%20")  # pip records it unquoted, and takes it only quoted.
+        # pip records a local repository in a form that it refuses here: with spaces, and with no host.
+        url = origin["url"].replace(" ", "%20").replace("file:///", "file://localhost/")
         return _pip(installer, f"latmond[{extra}] @ {vcs['vcs']}+{url}@{vcs['commit_id']}")
     clone = unquote(urlsplit(origin.get("url", "")).path)
     if "dir_info" in origin and os.path.isfile(f"{clone}/pyproject.toml"):

@@ -51,7 +51,10 @@ def test_a_clone_is_named_by_its_path(installed, clone, info, flags):
 
 def test_a_git_url_keeps_its_commit(installed):
     installed({"url": "file:///a b.git", "vcs_info": {"vcs": "git", "commit_id": "abc"}})
-    assert shlex.split(install_command("plot")) == [*PIP, "latmond[plot] @ git+file:///a%20b.git@abc"]
+    assert shlex.split(install_command("plot")) == [
+        *PIP,
+        "latmond[plot] @ git+file://localhost/a%20b.git@abc",
+    ]
 
 
 def test_the_service_is_installed_by_make(installed, clone, monkeypatch):
