@@ -15,7 +15,7 @@ OUTSIDE = $(if $(filter $(PREFIX) $(PREFIX)/%,$(CURDIR)),$(error Move the clone 
 LLM_PATH := PATH="$(abspath $(VENV))/ollama/bin:$(abspath $(VENV))/llama.cpp/bin:$$PATH"
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 
-.PHONY: install uninstall test-systemd test-faults test-llm bench run test lint docs grafana dashboards dashboards-down clean
+.PHONY: install uninstall test-systemd test-faults test-llm test-llama-server bench run test lint docs grafana dashboards dashboards-down clean
 
 run: $(VENV)/run.stamp
 	@exec $(BIN)/latmond run $(ARGS)
@@ -84,8 +84,11 @@ dashboards-down:
 test-llm: $(VENV)/llm.stamp
 	$(LLM_PATH) $(BIN)/python -m pytest tests/slow/test_llm_servers.py tests/slow/test_predict_gguf.py $(ARGS)
 
+test-llama-server: $(VENV)/servers.stamp
+	$(LLM_PATH) $(BIN)/python -m pytest tests/slow/test_llm_servers.py -k llama_server $(ARGS)
+
 # About 100 minutes, on Linux. ARGS chooses some: see docs/performance.md. Only two need LLM servers.
-bench: $(VENV)/$(if $(filter cost cost=% alerts alerts=%,$(or $(strip $(ARGS)),cost)),llm,test).stamp
+bench: $(VENV)/$(if $(filter cost cost=% alerts alerts=%,$(or $(strip $(ARGS)),cost)),servers,test).stamp
 	$(LLM_PATH) $(BIN)/python -m benchmarks $(ARGS)
 
 clean:
@@ -107,9 +110,12 @@ $(VENV)/test.stamp: $(VENV)/run.stamp
 	@touch $@
 
 # llama.cpp and Ollama each bring their own ggml, and so need an environment each.
-$(VENV)/llm.stamp: $(VENV)/test.stamp
+$(VENV)/servers.stamp: $(VENV)/test.stamp
 	for each in llama.cpp ollama; do test -d $(VENV)/$$each || \
 		micromamba create -q -y -p $(abspath $(VENV))/$$each -c conda-forge "$$each=*=cpu*" || exit; done
+	@touch $@
+
+$(VENV)/llm.stamp: $(VENV)/servers.stamp
 	$(PIP) mlx-lm || echo "No mlx-lm for this machine: its test will skip."
 	@touch $@
 

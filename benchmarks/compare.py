@@ -31,7 +31,8 @@ def slower(): repeat(12)
 
 
 def latmond(folder: str, *arguments: str) -> Any:
-    command = [sys.executable, "-m", "latmond", *arguments, "--threads", "1", "--state-dir", folder, "--json"]
+    threads = () if arguments[1].endswith(".json") else ("--threads", "1")  # A saved profile takes none.
+    command = [sys.executable, "-m", "latmond", *arguments, *threads, "--state-dir", folder, "--json"]
     return json.loads(subprocess.run(command, cwd=folder, capture_output=True, check=True).stdout)
 
 

@@ -26,6 +26,7 @@ def demo(
 
     from latmond.admin.demo import FAST, USUAL, run
     from latmond.admin.demo_children import DemoError
+    from latmond.cli.measuring import resting
     from latmond.cli.output import plain
 
     console, began = Console(soft_wrap=True), time.monotonic()
@@ -38,7 +39,8 @@ def demo(
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda caught, _: sys.exit(128 + caught))
     try:
-        run(FAST if fast else USUAL, say)
+        with resting("demo"):
+            run(FAST if fast else USUAL, say)
     except DemoError as error:
         say("failing", str(error))
         raise typer.Exit(1) from error

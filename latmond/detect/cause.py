@@ -56,9 +56,13 @@ def _by(cause: Cause, scene: Scene, loads: Sequence[Load], advice: str, *evidenc
 
 
 def _fault(symptom: Symptom, scene: Scene) -> Diagnosis | None:
-    if fault := scene.faults.get(symptom.device):
-        return Diagnosis(Cause.DEVICE_FAULT, (fault,), "Read the kernel's log, and reboot if it stays slow.")
-    return None
+    if not (fault := scene.faults.get(symptom.device)):
+        return None
+    advice = (
+        "Restart what was using the device, and read the kernel's log. If that shows an AMD GPU's"
+        " ring timeout, lower the server's batch size, or boot with amdgpu.lockup_timeout=60000."
+    )
+    return Diagnosis(Cause.DEVICE_FAULT, (fault,), advice)
 
 
 def _memory(_: Symptom, scene: Scene) -> Diagnosis | None:

@@ -224,7 +224,7 @@ _LLMS = (
             ("kind", "version", "mode"),
             lambda v: [((v.look.kind, clean(v.look.version), v.mode), 1)] if v.look else [],
         ),
-        "Always 1: what the server was recognised as, and whether it is watched in active or passive mode.",
+        "Always 1: what the server was recognised as, and its mode: auto, active or passive.",
     ),
     Metric(
         "llm_reachable",

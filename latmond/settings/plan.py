@@ -26,7 +26,7 @@ def _wanted(settings: Settings) -> Iterator[tuple[ExtraCanary, bool]]:
     automatic = options.gpu == "auto"
     for device, backend, optional in (
         ("cpu", options.cpu, False),
-        ("gpu0", gpu_backend() if automatic else options.gpu, automatic),
+        ("gpu0", gpu_backend(settings.path.sysfs) if automatic else options.gpu, automatic),
     ):
         if backend and backend != "off":
             yield ExtraCanary(backend=backend, device=device), optional

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from latmond.canaries.pool import THREAD_VARIABLES
 from latmond.core.errors import InputError
-from latmond.core.llm import REMOTE, Completion, LlmError, LlmTarget, Look
+from latmond.core.llm import REMOTE, Completion, LlmError, LlmTarget, Look, NoChatError
 from latmond.core.probes import Canary
 from latmond.core.stats import median
 from latmond.core.supervisor import Child, ChildError, Message
@@ -141,16 +141,17 @@ class ServerRunner(Runner):
                 raise InputError(f"{self.target.name}: {look.why_not}; latmond never loads or wakes a model")
             self._memory = look.chosen.memory_bytes
             return look, await self._server.complete(look, look.chosen)
-        except LlmError as error:
+        except (LlmError, NoChatError) as error:
             raise InputError(f"{self.target.name}: {error}") from error
 
     async def load(self) -> Facts:
         (look, first), target = await self._complete(), self._server.target
         assert look.chosen
+        device = {"gpu": "gpu0", "npu": "npu0", "cpu": "cpu"}.get(look.chosen.device or "")
         return {
             "backend": "llm",
             "runtime": clean(f"{look.kind} {look.version}") + f", {clean(look.chosen.name, 200)}",
-            "device": target.device or (look.chosen.device if target.local else REMOTE),
+            "device": target.device or (device if target.local else REMOTE),
             "load_seconds": {"first_run": first.seconds},
         }
 

@@ -1,5 +1,6 @@
 """Feeds parsers under a cap on time and memory: `python -m tests.fuzz.child FOLDER CASES [TARGET...]`."""
 
+import contextlib
 import json
 import os
 import random
@@ -78,7 +79,9 @@ def main(folder, cases, *names):
     signal.signal(signal.SIGPROF, _too_slow)
     for name in names or TARGETS:
         (own := Path(folder, name)).mkdir(parents=True)
-        print(json.dumps([name, _fuzz(name, TARGETS[name](own), int(cases), Path(folder))]), flush=True)
+        with contextlib.redirect_stdout(sys.stderr):  # Some targets log.
+            result = _fuzz(name, TARGETS[name](own), int(cases), Path(folder))
+        print(json.dumps([name, result]), flush=True)
 
 
 if __name__ == "__main__":

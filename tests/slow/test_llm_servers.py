@@ -12,6 +12,7 @@ import pytest
 
 from tests.support import smol
 from tests.support.daemon import eventually, get
+from tests.support.gguf_files import write_runnable
 from tests.support.needs import module
 from tests.support.prometheus import free_port
 
@@ -33,8 +34,8 @@ def home(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def gguf(home):
-    return smol.quantised(home)
+def gguf(tmp_path_factory):
+    return write_runnable(tmp_path_factory.mktemp("model") / "small.gguf")
 
 
 @pytest.fixture
@@ -44,6 +45,10 @@ def watch(start):
         return start("--canary.cpu", cpu, "--llm.url", server.url, "--llm.interval", "1", *flags, pace=PACE)
 
     return watch
+
+
+def llama_server(gguf, *flags):
+    return smol.llama_server(gguf, "-t", 1, "-fa", "off", *flags)
 
 
 def probed(daemon, more=1):
@@ -62,13 +67,17 @@ def agreement(daemon, before_each=lambda: None):
     return statistics.median(ratios)
 
 
+def why(daemon):
+    return " ".join(row.get("why", "") for row in daemon.status()["llms"])
+
+
 def per_token(state):
     return lambda m: m.one("saturation_state", canary="llm-per-token", state=state)
 
 
 def test_llama_server_is_timed_starved_relieved_and_stopped(watch, gguf, spawn):
-    with smol.llama_server(gguf, "-t", 1) as server:
-        daemon = watch(server)
+    with llama_server(gguf) as server:
+        daemon = watch(server, "--llm.interval", 0.3)
         assert agreement(daemon) == pytest.approx(1, abs=0.1)
         assert daemon.metrics().all("llm_traffic_tokens_per_second") == []
         daemon.until(per_token("healthy"), 120)
@@ -88,19 +97,19 @@ def test_llama_server_is_timed_starved_relieved_and_stopped(watch, gguf, spawn):
 
 @pytest.mark.parametrize("slots", [1, 4])
 def test_llama_server_s_own_steady_work_is_busy_and_no_incident(watch, gguf, slots):
-    with smol.llama_server(gguf, "-np", slots) as server, ExitStack() as stack:
-        daemon = watch(server, "--llm.tokens", 8, cpu="numpy")
+    with llama_server(gguf, "-np", slots) as server, ExitStack() as stack:
+        daemon = watch(server, "--llm.interval", 0.5, cpu="numpy")
         daemon.until(lambda m: m.all("saturation_state", state="healthy") == [1] * 4, 180)
         stack.enter_context(smol.steady_work(server.url, min(slots, 3)))
         daemon.until(lambda m: m.one("host_state", state="busy"), 120)
         daemon.until(lambda m: m.all("llm_traffic_tokens_per_second", phase="decode"))
-        time.sleep(30)
+        time.sleep(20)
         assert [each for each in daemon.status()["incidents"] if each["kind"] != "leak"] == []
 
 
 @pytest.mark.parametrize("mode", [None, "active", "passive"])
 def test_llama_server_still_falls_asleep_and_stays_so(watch, gguf, mode):
-    with smol.llama_server(gguf, "--sleep-idle-seconds", 5) as server:
+    with llama_server(gguf, "--sleep-idle-seconds", 5) as server:
         daemon = watch(server, "--llm.interval", 0.2, mode=mode)
         daemon.until(lambda m: m.one("llm_info"))
         smol.ask(f"{server.url}/completion", prompt="Hi", n_predict=1)
@@ -112,7 +121,7 @@ def test_llama_server_still_falls_asleep_and_stays_so(watch, gguf, mode):
         assert mode == "active" or daemon.metrics().one("llm_probes_total") == 0
 
 
-STORY = "The keeper climbed the stairs, lit the lamp and looked out to sea. " * 12
+STORY = "The keeper climbed the stairs, lit the lamp and looked out to sea. " * 6
 
 
 def cached_share(server, messages):
@@ -129,11 +138,11 @@ def cached_share(server, messages):
     ids=lambda flags: flags or "defaults",
 )
 def test_llama_server_keeps_the_owner_s_prompt_cached_at_default_settings(watch, gguf, flags):
-    with smol.llama_server(gguf, *flags.split()) as server:
+    with llama_server(gguf, *flags.split()) as server:
         daemon, messages = watch(server, "--llm.interval", 0.3, "--llm.tokens", 2, mode=None), []
         probed(daemon, 2)
         cached_share(server, messages)
-        eventually(lambda: "your prompt" in daemon.status()["llms"][0].get("why", ""), "the reason")
+        eventually(lambda: "your prompt" in why(daemon), "the reason")
         probes = daemon.metrics().one("llm_probes_total")
         time.sleep(1.5)
         assert cached_share(server, messages) > 0.85
@@ -142,7 +151,7 @@ def test_llama_server_keeps_the_owner_s_prompt_cached_at_default_settings(watch,
 
 def test_llama_server_loses_the_owner_s_prompt_to_a_probe_in_active_mode(watch, gguf):
     """So the test above can fail."""
-    with smol.llama_server(gguf, "-np", 1, "--cache-ram", 0) as server:
+    with llama_server(gguf, "-np", 1, "--cache-ram", 0) as server:
         daemon, messages = watch(server, "--llm.tokens", 2), []
         cached_share(server, messages)
         probed(daemon, 2)
@@ -150,13 +159,12 @@ def test_llama_server_loses_the_owner_s_prompt_to_a_probe_in_active_mode(watch, 
 
 
 def test_llama_server_that_only_embeds_is_not_failing(watch, gguf):
-    with smol.llama_server(gguf, "--embeddings") as server:
+    with llama_server(gguf, "--embeddings") as server:
         daemon = watch(server)
-        eventually(lambda: "no chat model" in daemon.status()["llms"][0].get("why", ""), "the reason")
+        eventually(lambda: "no chat model" in why(daemon), "the reason")
         assert (daemon.status()["verdict"]["finding"], daemon.metrics().one("llm_probes_total")) == (False, 0)
 
 
-@pytest.mark.usefixtures("gguf")
 def test_ollama_keeps_the_owner_s_prompt_and_expires_on_time_at_default_settings(watch, home):
     with smol.ollama(home) as server:
 
@@ -169,18 +177,17 @@ def test_ollama_keeps_the_owner_s_prompt_and_expires_on_time_at_default_settings
             return [each["expires_at"] for each in json.load(get(f"{server.url}/api/ps"))["models"]]
 
         daemon = watch(server, "--llm.interval", 0.3, mode=None)
-        uncached = prompt_seconds(STORY * 4)
+        uncached = prompt_seconds(STORY * 8)
         daemon.until(lambda m: m.one("llm_state", state="loaded"))
         time.sleep(3)
         # Ollama counts cached tokens as read, so only the time tells.
-        assert prompt_seconds(STORY * 4 + "Then") < uncached / 4
+        assert prompt_seconds(STORY * 8 + "Then") < uncached / 4
         time.sleep(0.5)
         [expires], seen = expiries(), set()
         eventually(lambda: (seen.update(now := expiries()), not now)[1], "the model to expire", 15)
         assert (seen, daemon.metrics().one("llm_probes_total")) == ({expires}, 0)
 
 
-@pytest.mark.usefixtures("gguf")
 def test_ollama_stays_unloaded_is_never_reloaded_and_still_expires(watch, home):
     with smol.ollama(home) as server:
 
@@ -213,7 +220,7 @@ def test_ollama_stays_unloaded_is_never_reloaded_and_still_expires(watch, home):
         eventually(lambda: not loaded(), "the model to expire", 15)
         use(32768)
         first = runners()
-        eventually(lambda: "num_ctx" in daemon.status()["llms"][0].get("why", ""), "the refusal")
+        eventually(lambda: "num_ctx" in why(daemon), "the refusal")
         assert runners() == first
         assert sum(daemon.metrics().all("llm_failures_total")) == 0
 

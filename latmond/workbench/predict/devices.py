@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from latmond.core.errors import InputError
-from latmond.core.files import read_text
+from latmond.core.files import parse_toml, read_text
 
 HOSTS = ("host", "host-cpu")
 _HERE = Path(__file__).parent
@@ -70,7 +70,7 @@ def load_devices(own: Path | None = None) -> dict[str, Device]:
     devices, fits = {}, shipped_fits()
     for path in filter(None, (_HERE / "devices.toml", own)):
         try:
-            for given, entry in tomllib.loads(read_text(path)).items():
+            for given, entry in parse_toml(read_text(path)).items():
                 if not isinstance(entry, dict):
                     raise ValueError(f"`{given}` must stand under a device's name, such as [my-gpu]")
                 if (name := normal_name(given)) in HOSTS:
@@ -80,8 +80,6 @@ def load_devices(own: Path | None = None) -> dict[str, Device]:
                     raise ValueError(f"[{name}] is like '{like}', but no device before it has that name")
                 entries[name] = entries.get(like, {}) | entry
                 devices[name] = _device(name, entries[name], fits)
-        except (tomllib.TOMLDecodeError, RecursionError) as error:
-            raise InputError(f"devices file {path}: not valid TOML: {error}") from None
         except ValueError as error:
             raise InputError(f"devices file {path}: {error}") from error
     return devices
