@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -71,6 +72,8 @@ def output_range(outputs: Sequence[Any]) -> dict[str, Any] | None:
 
 def save_outputs(outputs: Sequence[Any], path: str) -> None:
     """An array goes straight to the file, since a copy would count in the model's peak memory."""
+    keys = sorted(repr(key) for output in outputs if isinstance(output, Mapping) for key in output)
+    Path(f"{path}.keys").write_text(" ".join(keys), errors="backslashreplace")
     with open(path, "wb") as file:
         for part in _all_parts(outputs):
             array = np.frombuffer(part, np.uint8) if isinstance(part, bytes) else part
@@ -112,4 +115,6 @@ def handle(request: dict[str, Any]) -> dict[str, Any]:
     # Two that draw random numbers differ from each other as they do from themselves, which shows nothing.
     if _difference(first, first_again) and _difference(other, other_again):
         return {"difference": None}
-    return {"difference": _difference(first, other)}
+    keys = {Path(f"{request[side][0]}.keys").read_bytes() for side in ("first", "other")}
+    other_keys = "its keys differ" if all(keys) and len(keys) > 1 else None
+    return {"difference": _difference(first, other) or other_keys}

@@ -37,7 +37,10 @@ def _local_url(config: Path | None) -> str:
     from latmond.export.web_config import wants_tls
     from latmond.settings.load import load
 
-    web = load(config, only=["web"]).settings.web
+    loaded = load(config, only=["web"])
+    for warning in loaded.warnings:
+        warn(warning)
+    web = loaded.settings.web
     address = local_address(web.listen_address)
     return f"https://{address}" if wants_tls(web.config_file) else address
 

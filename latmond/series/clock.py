@@ -114,9 +114,14 @@ def _from_numbers(index: int, column: Column) -> Clock:
 def _from_text(frame: Frame, day: int | None, hour: int | None, hints: Hints) -> Clock:
     hours = None if hour is None else dates.parse_times_of_day(frame.cells(hour), frame.place)
     if day is None:
-        doubtful = hour is not None and re.fullmatch(r"00?:\d\d", frame.sample(hour)[0])
-        note = "Read the times as hours and minutes. For minutes and seconds, name their column 'elapsed'."
-        return Clock(hour, dates.across_midnight(hours or ()), note=note if doubtful else None)
+        if hour is not None and not hints.time_column and re.fullmatch(r"00?:\d\d", frame.sample(hour)[0]):
+            note = (
+                f"The times in '{frame.names[hour]}' could be hours or minutes, so they are not used."
+                " For hours and minutes, name that column with --time-column."
+                " For minutes and seconds, call it 'elapsed'."
+            )
+            return Clock(hour, note=note)
+        return Clock(hour, dates.across_midnight(hours or ()))
     days = dates.parse_dates(frame.cells(day), frame.place, hints.dates)
     if hours and not any(at % dates.DAY > 0 for at in days):
         return Clock(day, array("d", map(sum, zip(days, hours, strict=True))), dated=True, hour_index=hour)

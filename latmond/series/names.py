@@ -51,7 +51,8 @@ _DURATIONS = _KINDS[Kind.LATENCY] - {"time"}
 _SPANS = _DURATIONS | {"elapsed", "uptime", "etime", "runtime", "took", "real"}
 _TRAFFIC = {"sent", "received", "recv", "rx", "tx", "read", "write", "written", "downloaded", "uploaded"}
 _TOKENS = re.compile(
-    r"\b(tok|toks|tokens?|ntokens|eval count|(predicted|prompt) n|n (predicted|decoded|gen))\b"
+    r"\b(tok|toks|tokens?|ntokens|eval count|(predicted|prompt) n|n (predicted|decoded|gen)"
+    r"|(output|input|prompt|completion|response|reply|gen) (len|lens|length))\b"
 )
 _NOT_COUNTS = {"per", "max", "limit", "cached", "cache", "cumulative", "id", "rate", "speed", "budget"}
 

@@ -166,8 +166,12 @@ def load(
     """
     named = config or environ.get(CONFIG_VARIABLE)
     file = Path(os.path.expanduser(named)) if named else default_file()
+    skipped: tuple[str, ...] = ()
     if only and file and not named and not os.access(file, os.R_OK):  # The service's may be root's alone.
-        file = None
+        skipped, file = (
+            (f"{file} cannot be read, so the defaults are used. To use it, run this with sudo",),
+            None,
+        )
 
     def wanted(key: str) -> bool:
         return not only or key.partition(".")[0].replace("-", "_") in only
@@ -180,7 +184,7 @@ def load(
         table = read_toml(file, "--config" if config else CONFIG_VARIABLE if named else "the default place")
         table = {key: value for key, value in table.items() if wanted(key)}
         layers.append(_layer(_from_file(table, str(file)), file.parent))
-    warnings = () if only else tuple(_ignored_variables(environ))
+    warnings = skipped if only else tuple(_ignored_variables(environ))
     origins = {key: origin for _, each in reversed(layers) for key, origin in each.items()}
     try:
         return Loaded(_merge([values for values, _ in layers]), origins, file, warnings)

@@ -114,8 +114,18 @@ def plan_canaries(loaded: Loaded) -> dict[Canary, float]:
     if taken := {canary.name for canary in of_llms} & {canary.name for canary in plan}:
         raise loaded.error("canaries", f"{min(taken)} is the name of an LLM server's canary")
     known = {key for c in (*plan, *of_llms) for key in (c.name, f"{c.device}/{c.name}")}
-    if unknown := sorted(settings.detect.objectives.keys() - known):
-        names = ", ".join(sorted(key for key in known if "/" in key)) or "none"
+    # Where a server's model runs is known only once it has been probed.
+    anywhere = {
+        c.name for target in plan_llms(loaded) if target.local and not target.device for c in target.canaries
+    }
+    asked = settings.detect.objectives.keys()
+    if unknown := sorted(key for key in asked - known if key.rpartition("/")[2] not in anywhere):
+        names = (
+            ", ".join(
+                sorted({k for k in known if "/" in k and k.rpartition("/")[2] not in anywhere} | anywhere)
+            )
+            or "none"
+        )
         raise loaded.error("detect.objectives", f"no canary is called {unknown[0]}; there are {names}")
     return plan
 

@@ -22,10 +22,6 @@ class Outputs:
     low: float | None = None
     high: float | None = None
 
-    @property
-    def known(self) -> bool:
-        return bool(self.values) or any(file.stat().st_size for file in self.files)
-
 
 def _by_range(first: Outputs, other: Outputs) -> str | None:
     if first.values and other.values and first.values != other.values:

@@ -127,7 +127,16 @@ async def interleave(
 
 async def compare_outputs(entries: Sequence[Entry]) -> None:
     """Fills in each `difference`. The scratch folder of `interleave` must still be there."""
-    if len(known := [entry for entry in entries if entry.outputs.known and not entry.wrong]) > 1:
+    if (
+        len(
+            known := [
+                entry
+                for entry in entries
+                if (entry.outputs.files or entry.outputs.values) and not entry.wrong
+            ]
+        )
+        > 1
+    ):
         found = await differences(known[0].outputs, [entry.outputs for entry in known[1:]])
         for entry, difference in zip(known[1:], found, strict=True):
             if difference:

@@ -16,7 +16,7 @@ def test_a_refused_key_is_not_a_stopped_server():
     assert ["api_key_file" in fix for fix in fixes({"/v1/models": (401, {})})] == [True]
 
 
-@pytest.mark.parametrize(("mode", "fix"), [("auto", "`never`"), ("active", "If that hurts")])
+@pytest.mark.parametrize(("mode", "fix"), [("auto", "idle_timeout = never"), ("active", "If that hurts")])
 def test_doctor_explains_and_restarts_no_sleep_timer(mode, fix):
     with serving(llama_server()) as fake:
         _, [finding] = asyncio.run(examine_llms([LlmTarget("llm", fake.url, mode=LlmMode(mode))]))

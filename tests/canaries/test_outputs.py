@@ -56,6 +56,8 @@ def test_the_same_answer_in_another_form(differ, first, other):
         (changed(X, -1e9), changed(0 * X, -1e9), "values differ"),
         ([1000, 2000], [1000, 2001], "1 of 2 values differ"),
         (Reply(0.5), Reply(0.6), "1 of 1 values differ"),
+        ({"cat": 0.9}, {"dog": 0.9}, "keys differ"),
+        ([1.5, 2.5], None, "0 values in place of 2"),
         ("yes", "yet", "1 of 3 values differ"),
     ],
 )

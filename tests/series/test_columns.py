@@ -9,6 +9,7 @@ import pytest
 from latmond.core.errors import InputError
 from latmond.core.units import GIB, MIB
 from latmond.series.model import Hints
+from latmond.series.names import is_token_count
 from latmond.series.read import read_series
 from tests.support.series import series_in, values_in
 
@@ -210,3 +211,12 @@ def test_a_bad_record_is_named():
 def test_a_lone_running_time_names_the_way_to_judge_it():
     with pytest.raises(InputError, match=r"'wall_s' looks like a running time.* --column"):
         series_in(table("loss,wall_s", ((0.5, at) for at in range(40))))
+
+
+def test_times_that_could_be_hours_or_minutes_are_not_guessed():
+    assert not series_in("time,rss_mib\n00:00,1\n00:05,2\n00:10,3\n")[0].times
+
+
+@pytest.mark.parametrize("name", ["output_len", "completion_length", "prompt_len"])
+def test_a_length_is_a_count_of_tokens(name):
+    assert is_token_count(name)

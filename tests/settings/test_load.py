@@ -186,6 +186,12 @@ def test_an_objective_may_name_an_llm_canary_with_its_device():
     assert "gpu0/llm-per-token" in complaint(flags=flags | {"detect.objectives": "cpu/llm-per-token=50ms"})
 
 
+def test_an_objective_may_name_any_device_for_a_server_that_has_none_set():
+    flags = {"llm.url": "127.0.0.1:1"}
+    assert plan_canaries(load(flags=flags | {"detect.objectives": "gpu0/llm-per-token=50ms"}))
+    assert "cpu/llm" not in complaint(flags=flags | {"detect.objectives": "typo=50ms"})
+
+
 def test_a_missing_file_a_folder_and_a_fifo_are_refused_at_once(tmp_path):
     os.mkfifo(tmp_path / "fifo")
     assert (

@@ -34,7 +34,7 @@ _UNNAMED = Skip(
 _SLEEPS = Skip("a probe would keep the model from falling asleep or being unloaded", _ACCEPT)
 _MAY_SLEEP = Skip(
     "latmond cannot see whether the server is set to fall asleep, which a probe would keep it from doing",
-    "If it has no `--sleep-idle-seconds`, set its `idle_timeout` to `never`.",
+    f"{_ACCEPT} If it has no `--sleep-idle-seconds`, `idle_timeout = never` lets latmond read its queue.",
 )
 _UNAVAILABLE = {
     LlmState.FULL: Skip("the server is full of other requests"),

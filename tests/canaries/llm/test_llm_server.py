@@ -202,7 +202,7 @@ def test_by_default_a_server_whose_cache_is_hidden_gets_no_probe_and_says_what_w
         look, _ = visit(watcher(fake, mode="auto", model=model, command="flm serve m"))
     assert [method for method, *_ in fake.asked if method != "GET"] == []
     assert look.skip.why
-    assert "`active`" in look.skip.remedy or "`never`" in look.skip.remedy
+    assert "`active`" in look.skip.remedy
 
 
 def slots(*seeds):
@@ -221,6 +221,13 @@ def test_by_default_llama_server_is_probed_only_while_it_holds_nobody_s_prompt()
             fake.routes |= hidden
             assert "out of its cache" in visit(server)[0].skip.why
     assert [path for method, path, *_ in fake.asked if method == "POST"] == ["/v1/chat/completions"] * 2
+
+
+@pytest.mark.parametrize("command", [None, "llama-server --slot-save-path /a"])
+def test_by_default_a_slot_that_may_have_been_restored_from_a_file_is_spared(command):
+    with serving(llama_server()) as fake:
+        look, _ = visit(watcher(fake, mode="auto", command=command, idle_timeout=math.inf))
+    assert ("restored" in look.why_not, fake.posts()) == (True, [])
 
 
 @pytest.mark.parametrize("mode", ["auto", "passive"])

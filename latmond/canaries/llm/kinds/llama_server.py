@@ -41,6 +41,8 @@ class LlamaServer(ServerKind):
     def __init__(self, connection: Connection) -> None:
         super().__init__(connection)
         self._router = False
+        self._command: str | None = None
+        """That of the model, or of the last one that a router lists."""
         self._slots: list[Json] = []
 
     @staticmethod
@@ -54,6 +56,7 @@ class LlamaServer(ServerKind):
         if reply.get("is_sleeping"):
             return self.loaded([], LlmState.SLEEPING, version=version)
         row, command = next(iter(rows(await self.http.get("/v1/models"), "data")), {}), await self.command()
+        self._command = command
         idle = None if command is None else sleep_seconds(command)
         model = LoadedModel(
             text(row, "id") or text(reply, "model_alias") or text(reply, "model_path"),
@@ -71,7 +74,7 @@ class LlamaServer(ServerKind):
             if states[-1] == "loaded":
                 arguments = status.get("args")
                 command = " ".join(map(str, arguments)) if isinstance(arguments, list) else ""
-                idle = sleep_seconds(command) if command else None
+                idle, self._command = sleep_seconds(command) if command else None, command or None
                 models.append(LoadedModel(text(row, "id"), chats=chats(command), idle_timeout=idle))
         resting = (state for state in (LlmState.LOADING, LlmState.SLEEPING) if state in states)
         return self.loaded(models, next(resting, LlmState.UNLOADED), version=version)
@@ -106,6 +109,9 @@ class LlamaServer(ServerKind):
         """
         if len(look.models) > 1:
             return "would change which of its models it unloads first"
+        # A slot that was restored from a file looks unused.
+        if self._command is None or re.search("--slot[-_]save[-_]path", self._command):
+            return "could push a prompt that you restored from a file out of its cache"
         if not self._slots:
             return "could push one of your prompts out of its cache, which `/slots` did not show"
         return "would push your prompt out of its cache" if any(map(_holds_a_prompt, self._slots)) else ""
