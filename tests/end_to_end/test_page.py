@@ -146,7 +146,7 @@ def test_a_synthetic_strix_halo_in_light_dark_and_on_a_phone(start, browser, tmp
     browser.look(360)
     browser.get(daemon.url)
     shown = " ".join(text(browser, "main").split())
-    for words in ("93% 3.3 W", "gpu0 gtt 25 GiB of 96 GiB", "room for 71 GiB", "flm"):
+    for words in ("93% 3.3 W", "gpu0 gtt 25 GiB of 96 GiB", "room for 71.4 GiB", "flm"):
         assert words in shown
     assert value(browser, "document.documentElement.scrollWidth") == 360
     browser.execute_script("scrollTo(0, 150)")

@@ -52,8 +52,9 @@ def snapshot():
         found = bench.step(outcome, memory=everything, processes=leak, pressure=load)
     watch = LlmWatch(LlmTarget("llm", "http://127.0.0.1:1"))
     model = LoadedModel(MARKUP, GIB, 0.5)
-    watch.on_look(Look("Ollama", LlmState.LOADED, MARKUP, (model,), 1, 2, {"decode": 30}, model))
-    watch.on_completion(Completion(0.2, 1, 32, 40, 41, 300), {}, ())
+    told = {"running": 1, "waiting": 2, "traffic": {"decode": 30}}
+    watch.on_look(Look("Ollama", LlmState.LOADED, MARKUP, (model,), chosen=model, **told))
+    watch.on_completion(Completion(0.2, 1, 32, 40, 41, 300), "cpu")
     return replace(found, llms=(watch.view(),), history=HistoryView(counts={Kind.LEAK: 1}, store_up=True))
 
 
