@@ -14,8 +14,8 @@ import numpy as np
 
 from benchmarks.harness import Result, daemon, program, spawned, ticks, until_healthy
 from latmond.canaries.pool import Pool
-from latmond.core.probes import Canary
 from latmond.core.units import MIB
+from latmond.model.probes import Canary
 
 _CALM_SECONDS = 15
 _WORK = """

@@ -17,7 +17,7 @@ import psutil
 import yaml
 
 from benchmarks.harness import Result, cpu_seconds, daemon, probed, program, spawned, ticks, until_healthy
-from latmond.workbench.speedup import student
+from latmond.workbench.profile.speedup import student
 from tests.support import smol
 from tests.support.prometheus import Prometheus
 

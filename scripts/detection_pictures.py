@@ -12,9 +12,9 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from latmond.core.units import GIB
-from latmond.detect.latency import LatencyDetector
-from latmond.detect.leak import LeakDetector
-from latmond.detect.options import LatencyOptions
+from latmond.detect.latency.detector import LatencyDetector
+from latmond.detect.latency.options import LatencyOptions
+from latmond.detect.leak.detector import LeakDetector
 from latmond.detect.pressure import PressureDetector
 
 FOLDER = Path(__file__).parents[1] / "docs/img"

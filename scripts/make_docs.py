@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from latmond.export.metrics import GROUPS, PREFIX
+from latmond.export.metrics.table import GROUPS, PREFIX
 from latmond.settings.catalog import CANARY_ENTRIES, ENTRIES, Entry
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from latmond.core.probes import CanaryError, Reason
+from latmond.model.probes import CanaryError, Reason
 
 TOLERANCE = 0.01
 """Of the largest expected value. It admits a GPU's reduced precision; a lost block is far beyond it."""

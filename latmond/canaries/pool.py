@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Callable, Collection
 from dataclasses import asdict, replace
 
+from latmond.children.supervisor import Child, ChildError, Message
 from latmond.core.backoff import Backoff
-from latmond.core.probes import Canary, CanaryError, Failure, Probe, Reason
-from latmond.core.supervisor import Child, ChildError, Message
+from latmond.model.probes import Canary, CanaryError, Failure, Probe, Reason
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 _ONE_THREAD = dict.fromkeys(THREAD_VARIABLES, "1")

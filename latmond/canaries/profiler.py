@@ -8,12 +8,12 @@ from collections.abc import Callable
 from typing import Any
 
 from latmond.canaries.backends import Model
-from latmond.canaries.function import FunctionModel
+from latmond.canaries.models.function import FunctionModel
 from latmond.canaries.outputs import output_range, save_outputs
 from latmond.canaries.worker import loader
-from latmond.core.probes import Canary, CanaryError
 from latmond.core.text import describe
 from latmond.core.units import KIB
+from latmond.model.probes import Canary, CanaryError
 
 Reply = dict[str, Any]
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from latmond.canaries.backends import BACKENDS, Model
 from latmond.core.install import install_command
-from latmond.core.probes import Canary, CanaryError, Probe, Reason
 from latmond.core.text import describe
+from latmond.model.probes import Canary, CanaryError, Probe, Reason
 
 TIMED_SECONDS = 0.005
 _EXTRAS = BACKENDS.keys() - {"numpy", "vulkan"}
@@ -21,6 +21,8 @@ def loader(canary: Canary) -> Callable[[Canary], Model]:
     """Imports its runtime."""
     try:
         backend = importlib.import_module(f"latmond.canaries.backends.{canary.backend}")
+        if hasattr(backend, "__path__"):  # One that takes several files is a folder.
+            backend = importlib.import_module(f"{backend.__name__}.backend")
     except ImportError as error:
         detail = f"{canary.backend} cannot be loaded ({describe(error)})"
         if canary.python:

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from latmond import __version__
-from latmond.cli import (
+from latmond.cli.commands import (
     analyze,
     baseline,
     capacity,

@@ -11,7 +11,7 @@ from latmond.cli.streams import warn
 @contextmanager
 def resting(command: str, state_dir: str | None = None, config: Path | None = None) -> Iterator[None]:
     """Rests a local daemon's canaries, so that they and a command's own load do not disturb each other."""
-    from latmond.store.control import paused
+    from latmond.store.commands import paused
     from latmond.store.database import StoreError
 
     with ExitStack() as stack:

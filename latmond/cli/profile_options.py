@@ -9,7 +9,7 @@ from latmond.cli.numbers import whole
 from latmond.core.errors import InputError
 
 if TYPE_CHECKING:
-    from latmond.workbench.targets import Target
+    from latmond.workbench.profile.targets import Target
 
 _LARGEST_AXIS = 2**20
 _ONLY_FOR = {

@@ -13,7 +13,7 @@ StateDir = Annotated[
 
 def state_folder(given: str | None, config: Path | None) -> Path:
     from latmond.settings.load import load
-    from latmond.store.control import folder_in_force
+    from latmond.store.commands import folder_in_force
 
     loaded = load(config, None if given is None else {"state_dir": given}, only=["state_dir"])
     folder = loaded.settings.state_dir
@@ -22,7 +22,7 @@ def state_folder(given: str | None, config: Path | None) -> Path:
 
 def stored_folder(given: str | None, config: Path | None) -> Path:
     """For a command about what is stored, where a mistyped --state-dir must not read as "all is well"."""
-    from latmond.store.control import require_state
+    from latmond.store.commands import require_state
 
     folder = state_folder(given, config)
     if given is not None:

@@ -8,34 +8,34 @@ from collections.abc import Callable, Iterable
 import structlog
 
 from latmond import __version__
-from latmond.canaries.llm.server import LlmServer
 from latmond.canaries.pool import Pool
 from latmond.core.errors import InputError
-from latmond.core.llm import LlmTarget
-from latmond.core.probes import Canary
-from latmond.core.snapshot import CanaryView, Snapshot
 from latmond.core.text import MESSAGE_LIMIT, clean
-from latmond.core.verdicts import State
-from latmond.daemon.changes import changes
+from latmond.daemon.checkpoint import Recorder
 from latmond.daemon.clock import TICK_SECONDS, Clock, ClockWatch
-from latmond.daemon.engine import Engine
-from latmond.daemon.llm_visits import visit
+from latmond.daemon.llm_poll import visit
 from latmond.daemon.logs import configure_logging
-from latmond.daemon.notify import Notifier
-from latmond.daemon.recorder import Recorder
 from latmond.daemon.sampler import Sampler
 from latmond.daemon.schedule import Job, Schedule
-from latmond.export.routes import Routes
-from latmond.export.server import Listener, ListenError
-from latmond.export.web_config import load_web_config
+from latmond.daemon.systemd import Notifier
+from latmond.engine.engine import Engine
+from latmond.engine.events import changes
+from latmond.export.http.routes import Routes
+from latmond.export.http.server import Listener, ListenError
+from latmond.export.http.web_config import load_web_config
+from latmond.llm.discovery import ServerCommand
+from latmond.llm.server import LlmServer
+from latmond.model.llm import LlmTarget
+from latmond.model.probes import Canary
+from latmond.model.snapshot import CanaryView, Snapshot
+from latmond.model.verdicts import State
+from latmond.sensors.host.system import boot_id, system_version
 from latmond.sensors.options import SensorOptions
 from latmond.sensors.registry import build_sensors
-from latmond.sensors.servers import ServerCommand
-from latmond.sensors.system import boot_id, system_version
 from latmond.settings.load import Loaded
 from latmond.settings.plan import plan_canaries, plan_llms, sensor_options
-from latmond.store.keeper import Keeper, News
 from latmond.store.thread import KeeperThread
+from latmond.store.writer import Keeper, News
 
 STORE_PATIENCE_SECONDS = 1.5
 

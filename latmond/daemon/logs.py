@@ -10,7 +10,7 @@ import time
 
 import structlog
 
-from latmond.core import logfile
+from latmond.daemon import logfile
 from latmond.settings.model import Log
 
 _BACKLOG = 1000

@@ -8,8 +8,8 @@ import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 
-from latmond.core.readings import Sample, Sensor, UnavailableError, close_sensor
 from latmond.core.units import format_duration
+from latmond.model.readings import Sample, Sensor, UnavailableError, close_sensor
 
 Deliver = Callable[[str, Sample | Exception, float], None]
 """Takes a sensor's name, what it gave, and how long that took."""

@@ -4,7 +4,7 @@ import math
 from collections import deque
 
 from latmond.core.stats import clamp
-from latmond.core.verdicts import PressureVerdict
+from latmond.model.verdicts import PressureVerdict
 
 WINDOW = 8
 MAJORITY = 6

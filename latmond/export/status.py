@@ -4,11 +4,11 @@ from dataclasses import asdict
 from typing import Any
 
 from latmond import __version__
-from latmond.core.readings import Quantity as Q
-from latmond.core.records import Incident
-from latmond.core.snapshot import CanaryView, LlmView, Snapshot, Values, value_of
 from latmond.core.text import clean
-from latmond.core.verdicts import Diagnosis
+from latmond.model.readings import Quantity as Q
+from latmond.model.records import Incident
+from latmond.model.snapshot import CanaryView, LlmView, Snapshot, Values, value_of
+from latmond.model.verdicts import Diagnosis
 
 Json = dict[str, Any]
 

@@ -2,22 +2,22 @@
 
 import sys
 
-from latmond.core.readings import Sensor
-from latmond.sensors.amdgpu import AmdgpuSensor
-from latmond.sensors.amdxdna import AmdxdnaSensor
+from latmond.model.readings import Sensor
+from latmond.sensors.amd.autosuspend import CardSleepSensor
+from latmond.sensors.amd.clients import GpuClientsSensor
+from latmond.sensors.amd.gpu import AmdgpuSensor
+from latmond.sensors.amd.npu import AmdxdnaSensor
 from latmond.sensors.apple.system_sensors import apple_sensors
-from latmond.sensors.autosuspend import CardSleepSensor
-from latmond.sensors.cgroup import Cgroups, CgroupSensor
-from latmond.sensors.cpu import CpuSensor, ProcfsCpu, PsutilCpu
-from latmond.sensors.daemon import DaemonSensor
-from latmond.sensors.gpu_clients import GpuClientsSensor
-from latmond.sensors.link import ChildLink, Connect
-from latmond.sensors.memory import ProcfsMemorySensor, SwapSensor
+from latmond.sensors.helper import ChildLink, Connect
+from latmond.sensors.host.cgroup import Cgroups, CgroupSensor
+from latmond.sensors.host.cpu import CpuSensor, ProcfsCpu, PsutilCpu
+from latmond.sensors.host.memory import ProcfsMemorySensor, SwapSensor
+from latmond.sensors.host.own_process import DaemonSensor
+from latmond.sensors.host.power_supply import PowerSupplySensor
+from latmond.sensors.host.pressure import RESOURCES, PressureSensor
 from latmond.sensors.options import SensorOptions
-from latmond.sensors.power_supply import PowerSupplySensor
-from latmond.sensors.pressure import RESOURCES, PressureSensor
-from latmond.sensors.process_table import ProcfsTable
-from latmond.sensors.processes import ProcessSensor
+from latmond.sensors.processes.sensor import ProcessSensor
+from latmond.sensors.processes.table import ProcfsTable
 
 
 def build_sensors(

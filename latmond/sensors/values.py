@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Generic, TypeVar
 
-from latmond.core.readings import Quantity, Reading
+from latmond.model.readings import Quantity, Reading
 
 K = TypeVar("K", bound=Hashable)
 

@@ -5,10 +5,10 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, ValidationInfo, model_validator
 
-from latmond.canaries import providers
 from latmond.canaries.backends import BACKENDS, FILE_BACKENDS
-from latmond.canaries.compute_units import UNITS, units_for
-from latmond.core.probes import BUILT_IN_MODELS
+from latmond.canaries.backends.coreml.compute_units import UNITS, units_for
+from latmond.canaries.backends.onnx import providers
+from latmond.model.probes import BUILT_IN_MODELS
 from latmond.settings.kinds import AnyCase, AnyPath, Duration, Kind, Label, Section, read_path
 
 _ONLY_FOR = {

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field
 
 from latmond.core.errors import InputError
 from latmond.core.files import read_secret
-from latmond.core.llm import LlmMode, LlmTarget
+from latmond.model.llm import LlmMode, LlmTarget
 from latmond.settings.canary import Device
 from latmond.settings.kinds import AnyCase, AnyPath, Duration, DurationOrNever, Kind, Label, Section, whole
 

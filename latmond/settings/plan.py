@@ -6,12 +6,12 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from latmond.canaries import providers
-from latmond.canaries.compute_units import UNITS
+from latmond.canaries.backends.coreml.compute_units import UNITS
+from latmond.canaries.backends.onnx import providers
 from latmond.canaries.defaults import gpu_backend
-from latmond.core.llm import LlmTarget
-from latmond.core.probes import BUILT_IN_MODELS, Canary
 from latmond.core.text import clean
+from latmond.model.llm import LlmTarget
+from latmond.model.probes import BUILT_IN_MODELS, Canary
 from latmond.sensors.options import SensorOptions
 from latmond.settings.canary import ExtraCanary
 from latmond.settings.load import Loaded

@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from latmond.core.records import BaselineRecord, Heartbeat, Incident, LeakRecord, Pause
-from latmond.detect.baseline import Baseline
-from latmond.detect.leak import LeakDetector
+from latmond.detect.latency.baseline import Baseline
+from latmond.detect.leak.detector import LeakDetector
+from latmond.model.records import BaselineRecord, Heartbeat, Incident, LeakRecord, Pause
 
 T = TypeVar("T")
 _FURTHEST_TIMESTAMP = 1e11  # About the year 5000. Much beyond it, no date can be printed.

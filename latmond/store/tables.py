@@ -9,7 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from latmond.core.records import (
+from latmond.core.text import describe
+from latmond.model.records import (
     MAX_BASELINES,
     MAX_INCIDENTS,
     BaselineRecord,
@@ -19,7 +20,6 @@ from latmond.core.records import (
     Pause,
     Request,
 )
-from latmond.core.text import describe
 from latmond.store.database import FILE_NAME, keep_copy
 from latmond.store.rows import check, decode, encode, escaped
 

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable
 
-from latmond.store.keeper import Keeper, News
+from latmond.store.writer import Keeper, News
 
 POLL_SECONDS = 2.0
 

@@ -46,7 +46,7 @@ def memory() -> Memory:
 
 def check_leak(function: Callable[[], object], *, runs: int = 200) -> LeakCheck:
     """Call it once to warm up and then `runs` times, and judge whether memory keeps growing."""
-    from latmond.detect.floor import BUCKET, WINDOW
+    from latmond.detect.leak.floor import BUCKET, WINDOW
 
     samples = BUCKET * WINDOW
     if not isinstance(runs, int) or runs < samples:
@@ -78,7 +78,7 @@ def _warm_up(function: Callable[[], object]) -> None:
 
 
 def _leak_rate(runs: Sequence[int], used: Sequence[int]) -> float | None:
-    from latmond.detect.leak import LeakDetector
+    from latmond.detect.leak.detector import LeakDetector
 
     # The detector wants growth in proportion to the size, so a loaded model would hide a leak.
     detector, least = LeakDetector(), min(used)

@@ -9,8 +9,8 @@ from threading import Lock
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
-    from latmond.core.verdicts import LatencyVerdict
-    from latmond.detect.latency import LatencyDetector
+    from latmond.detect.latency.detector import LatencyDetector
+    from latmond.model.verdicts import LatencyVerdict
 
 NAME_LIMIT, NAME_LENGTH = 256, 200
 OTHER = "(other)"
@@ -72,7 +72,7 @@ class Record:
 
     def judge(self) -> "LatencyVerdict":
         """Show the detector the calls that it has not seen, as far as they were kept."""
-        from latmond.detect.latency import LatencyDetector
+        from latmond.detect.latency.detector import LatencyDetector
 
         with self._judging:
             totals, recent = self.read()

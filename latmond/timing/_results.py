@@ -45,7 +45,7 @@ def statistics(name: str) -> Statistics | None:
 
 def verdict(name: str) -> Verdict | None:
     """Whether it has become slower than it was. None if no call has been recorded under this name."""
-    from latmond.core.verdicts import State
+    from latmond.model.verdicts import State
 
     if not (record := records.get(name)):
         return None

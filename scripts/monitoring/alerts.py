@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from latmond.core.units import GIB, MIB, parse_duration
-from latmond.detect.cause import HEAT
+from latmond.detect.cause.rules import HEAT
 from scripts.monitoring.promql import HOST, by_host, labelled
 
 

@@ -14,7 +14,7 @@ from grafana_foundation_sdk.models import dashboard as model
 from grafana_foundation_sdk.models.heatmap import HeatmapColorMode
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
-from latmond.core.verdicts import State
+from latmond.model.verdicts import State
 from scripts.monitoring.promql import labelled, narrowed
 
 Panel = Any

@@ -5,16 +5,16 @@ import psutil
 import pytest
 from typer.testing import CliRunner
 
-from latmond.admin import demo
-from latmond.admin.demo import FAST, Narrator, Pace, calm, leak_found, load_blamed
-from latmond.admin.demo_children import HOG, LEAK, DemoError, child, daemon
+from latmond.admin.demo import stages as demo
+from latmond.admin.demo.children import HOG, LEAK, DemoError, child, daemon
+from latmond.admin.demo.stages import FAST, Narrator, Pace, calm, leak_found, load_blamed
 from latmond.cli import app
 from latmond.core.errors import InputError
-from latmond.core.readings import Quantity
-from latmond.core.readings import Quantity as Q
 from latmond.core.units import MIB
 from latmond.export.status import status_of
-from tests.support.bench import Bench, probe, sample
+from latmond.model.readings import Quantity
+from latmond.model.readings import Quantity as Q
+from tests.support.engine import Bench, probe, sample
 
 
 def narrator(bench, step, pace=FAST):

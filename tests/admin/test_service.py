@@ -14,12 +14,12 @@ import yaml
 
 from latmond.admin.service import Host, service_for
 from latmond.admin.service.next_steps import next_steps
-from latmond.cli.service import install
+from latmond.cli.commands.service import install
 from latmond.core.credentials import credential_name
 from latmond.core.errors import InputError
-from latmond.core.logfile import SIZE_LIMIT
-from latmond.export.web_config import WebConfig
-from latmond.sensors.servers import Server, local_servers
+from latmond.daemon.logfile import SIZE_LIMIT
+from latmond.export.http.web_config import WebConfig
+from latmond.llm.discovery import Server, local_servers
 from latmond.settings.model import Web
 from tests.support.daemon import LATMOND, eventually, latmond
 

@@ -5,7 +5,7 @@ import pytest
 
 from latmond.canaries import outputs
 from latmond.canaries.checks import Repeatable
-from latmond.core.probes import CanaryError
+from latmond.model.probes import CanaryError
 
 X = np.random.default_rng(0).normal(size=(300, 400))
 Reply = make_dataclass("Reply", ["score"])

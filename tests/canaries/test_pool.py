@@ -7,9 +7,9 @@ import pytest
 
 from latmond.canaries import defaults
 from latmond.canaries.pool import Pool
-from latmond.core.probes import Canary, Probe
-from latmond.core.supervisor import Child
-from tests.support.bench import FakeTime
+from latmond.children.supervisor import Child
+from latmond.model.probes import Canary, Probe
+from tests.support.engine import FakeTime
 from tests.support.needs import module
 
 

@@ -5,9 +5,9 @@ import pytest
 
 from latmond.canaries import worker
 from latmond.canaries.backends import Model
-from latmond.canaries.feed_forward import FeedForward, Shape, forward, shape_of
-from latmond.core.probes import Canary, CanaryError
-from tests.support.bench import FakeTime
+from latmond.canaries.models.feed_forward import FeedForward, Shape, forward, shape_of
+from latmond.model.probes import Canary, CanaryError
+from tests.support.engine import FakeTime
 
 
 class Scripted(Model):

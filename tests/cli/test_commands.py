@@ -11,12 +11,12 @@ import threading
 
 import pytest
 
-from latmond.core.readings import MemoryUse
-from latmond.core.readings import Quantity as Q
 from latmond.core.units import GIB, MIB
 from latmond.export.status import status_of
-from tests.support.bench import Bench, probe, sample
+from latmond.model.readings import MemoryUse
+from latmond.model.readings import Quantity as Q
 from tests.support.daemon import LATMOND, latmond
+from tests.support.engine import Bench, probe, sample
 from tests.support.prometheus import free_port
 
 
@@ -75,7 +75,7 @@ def test_config_check_and_show():
 
 
 def test_help_imports_nothing_heavy_and_the_daemon_no_runtime():
-    code = "import sys, latmond.cli; print(*sys.modules); import latmond.daemon.process; print(*sys.modules)"
+    code = "import sys, latmond.cli; print(*sys.modules); import latmond.daemon.main; print(*sys.modules)"
     light, daemon = (
         set(line.split())
         for line in subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()

@@ -10,8 +10,8 @@ import pytest
 from latmond.canaries import profiler
 from latmond.cli import main
 from latmond.core.units import MIB
-from latmond.workbench.targets import Choices, resolve
-from tests.canaries.test_coreml import fake, mac  # noqa: F401
+from latmond.workbench.profile.targets import Choices, resolve
+from tests.canaries.backends.test_coreml import fake, mac  # noqa: F401
 from tests.end_to_end.test_onnx import minilm  # noqa: F401
 from tests.support import llm, needs
 from tests.support.strix_halo import strix_halo

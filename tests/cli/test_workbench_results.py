@@ -9,9 +9,9 @@ import psutil
 import pytest
 
 from latmond.core.units import MIB
-from latmond.workbench.profile import Profile
-from latmond.workbench.profile_plot import draw
-from latmond.workbench.targets import Choices, resolve
+from latmond.workbench.profile.measure import Profile
+from latmond.workbench.profile.plot import draw
+from latmond.workbench.profile.targets import Choices, resolve
 from tests.cli.test_workbench import run  # noqa: F401
 from tests.support import needs
 

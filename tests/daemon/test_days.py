@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from latmond.core.records import Kind
-from latmond.store import control
+from latmond.model.records import Kind
+from latmond.store import commands as control
 from tests.support.months import Machine
 from tests.support.recording import Recording
 

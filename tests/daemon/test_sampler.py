@@ -2,9 +2,9 @@ import asyncio
 import threading
 import time
 
-from latmond.core.readings import Sample
 from latmond.daemon import sampler
 from latmond.daemon.sampler import Sampler
+from latmond.model.readings import Sample
 
 
 class Sensor:

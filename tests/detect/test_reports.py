@@ -3,8 +3,8 @@
 import pytest
 
 from latmond.core.units import GIB, MIB
-from latmond.detect.latency import LatencyDetector
-from latmond.detect.leak import LeakDetector
+from latmond.detect.latency.detector import LatencyDetector
+from latmond.detect.leak.detector import LeakDetector
 from tests.support.latency import feed, named, noisy, trained
 from tests.support.leak import leaking, ramp, run, sawtooth
 

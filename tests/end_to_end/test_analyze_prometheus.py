@@ -11,7 +11,7 @@ import time
 import pytest
 
 from latmond.core.errors import InputError
-from latmond.series import prometheus as client
+from latmond.workbench.analyze.series import prometheus as client
 from tests.support.daemon import latmond
 from tests.support.latency import noisy
 from tests.support.needs import program

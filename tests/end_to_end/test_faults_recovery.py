@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from latmond.core.units import GIB, MIB
-from tests.support import ordeals
+from tests.support import faults as ordeals
 from tests.support.cgroups import cgroup
 from tests.support.daemon import eventually
 from tests.support.needs import linux_only

@@ -7,9 +7,9 @@ import tomllib
 
 import pytest
 
-from latmond.admin.llm_advice import examine_llms, unwatched_servers
-from latmond.core.llm import LlmMode, LlmTarget
-from latmond.sensors.servers import local_servers
+from latmond.admin.doctor.llm import examine_llms, unwatched_servers
+from latmond.llm.discovery import local_servers
+from latmond.model.llm import LlmMode, LlmTarget
 from tests.support.daemon import eventually, get, latmond
 from tests.support.llm import llama_server, ollama, serving, tokens
 from tests.support.procfs import small_host

@@ -9,11 +9,11 @@ from unittest.mock import Mock
 
 import pytest
 
-from latmond.cli import status
+from latmond.cli.commands import status
 from latmond.core.errors import InputError
-from latmond.core.records import BaselineRecord, Conditions, Incident, Kind, MemoryState, Reference
 from latmond.core.units import MIB
-from latmond.detect.baseline import Baseline
+from latmond.detect.latency.baseline import Baseline
+from latmond.model.records import BaselineRecord, Conditions, Incident, Kind, MemoryState, Reference
 from latmond.store.database import connect, transaction
 from latmond.store.tables import Tables
 from tests.support.cgroups import cgroup

@@ -13,8 +13,8 @@ import pytest
 import trustme
 
 from latmond.core.errors import InputError
-from latmond.export.handshakes import MAX_HANDSHAKES
-from latmond.export.web_config import load_web_config
+from latmond.export.http.tls import MAX_HANDSHAKES
+from latmond.export.http.web_config import load_web_config
 from tests.support.crowd import Crowd
 from tests.support.daemon import eventually, get, latmond
 from tests.support.needs import program

@@ -5,18 +5,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from latmond.core.probes import Failure, Reason
-from latmond.core.readings import MemoryUse
-from latmond.core.readings import Quantity as Q
-from latmond.core.records import Incident, Kind
-from latmond.core.snapshot import RECENT_PROBES, HistoryView, Point
 from latmond.core.units import GIB, MIB
-from latmond.export import page_sections as sections
-from latmond.export.page import page_of
-from latmond.export.page_chart import chart
-from latmond.export.page_markup import ago, serialise, tag
-from latmond.export.page_verdict import headline, notes, verdict
-from tests.support.bench import Bench, probe, sample
+from latmond.export.page import sections
+from latmond.export.page.chart import chart
+from latmond.export.page.document import page_of
+from latmond.export.page.markup import ago, serialise, tag
+from latmond.export.page.verdict import headline, notes, verdict
+from latmond.model.probes import Failure, Reason
+from latmond.model.readings import MemoryUse
+from latmond.model.readings import Quantity as Q
+from latmond.model.records import Incident, Kind
+from latmond.model.snapshot import RECENT_PROBES, HistoryView, Point
+from tests.support.engine import Bench, probe, sample
 
 MEMORY = sample((Q.MEMORY_TOTAL, 64 * GIB), (Q.MEMORY_AVAILABLE, 16 * GIB))
 

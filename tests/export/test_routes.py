@@ -8,18 +8,18 @@ import pytest
 from aiohttp.test_utils import make_mocked_request
 from prometheus_client.openmetrics.parser import text_string_to_metric_families
 
-from latmond.core.llm import Completion, LlmState, LlmTarget, LoadedModel, Look
-from latmond.core.readings import MemoryUse
-from latmond.core.readings import Quantity as Q
-from latmond.core.records import Kind
-from latmond.core.snapshot import HistoryView
 from latmond.core.units import GIB, MIB
-from latmond.daemon.llms import LlmWatch
-from latmond.export import routes
-from latmond.export.metrics import METRICS
-from latmond.export.routes import Routes
-from tests.support.bench import Bench, probe, sample
+from latmond.engine.llm_server import LlmWatch
+from latmond.export.http import routes
+from latmond.export.http.routes import Routes
+from latmond.export.metrics.table import METRICS
+from latmond.model.llm import Completion, LlmState, LlmTarget, LoadedModel, Look
+from latmond.model.readings import MemoryUse
+from latmond.model.readings import Quantity as Q
+from latmond.model.records import Kind
+from latmond.model.snapshot import HistoryView
 from tests.support.daemon import Metrics
+from tests.support.engine import Bench, probe, sample
 from tests.support.needs import program
 
 MARKUP = '<b>"x"</b>'

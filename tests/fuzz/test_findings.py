@@ -6,13 +6,13 @@ import time
 import psutil
 import pytest
 
-from latmond.admin.capture import replay
-from latmond.canaries.coreml_signature import read_signature
-from latmond.canaries.llm.kinds.llama_server import sleep_seconds
-from latmond.canaries.onnx_trace import read_trace
-from latmond.canaries.vitis_report import require_npu_nodes
-from latmond.core.probes import CanaryError
-from latmond.sensors.servers import Server, ports_of
+from latmond.admin.capture.file import replay
+from latmond.canaries.backends.coreml.signature import read_signature
+from latmond.canaries.backends.onnx.trace import read_trace
+from latmond.canaries.backends.onnx.vitis_report import require_npu_nodes
+from latmond.llm.discovery import Server, ports_of
+from latmond.llm.kinds.llama_server import sleep_seconds
+from latmond.model.probes import CanaryError
 from tests.fuzz import seeds
 
 

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from latmond.core.units import GIB, MIB
-from latmond.core.verdicts import State
+from latmond.model.verdicts import State
 from scripts.monitoring.alerts import ALERTS
 from tests.support.prometheus import check_rules, series
 

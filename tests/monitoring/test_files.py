@@ -11,7 +11,7 @@ import pytest
 import yaml
 from grafana_foundation_sdk.models import units
 
-from latmond.export.metrics import METRICS, PREFIX
+from latmond.export.metrics.table import METRICS, PREFIX
 from scripts.monitoring.alerts import ALERTS
 from scripts.monitoring.files import files
 from scripts.monitoring.peers import recording_rules

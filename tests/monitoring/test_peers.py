@@ -3,9 +3,9 @@
 import random
 from pathlib import Path
 
-from latmond.core.readings import Quantity as Q
+from latmond.model.readings import Quantity as Q
 from scripts.monitoring.peers import SLOWER
-from tests.support.bench import Bench, probe, sample
+from tests.support.engine import Bench, probe, sample
 from tests.support.prometheus import check_rules, series
 
 RULES = Path(__file__).parents[2] / "deploy/prometheus/fleet.rules.yml"

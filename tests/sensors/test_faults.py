@@ -6,14 +6,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from latmond.core.readings import UnavailableError
 from latmond.core.units import MIB
-from latmond.sensors.cgroup import parse_cgroup_paths, parse_cpu_max
-from latmond.sensors.cpu import parse_cpu_times
+from latmond.model.readings import UnavailableError
 from latmond.sensors.files import PAGE_BYTES, parse_count, parse_counts, read_required
-from latmond.sensors.memory import parse_meminfo
-from latmond.sensors.pressure import parse_pressure
-from latmond.sensors.process_table import parse_stat
+from latmond.sensors.host.cgroup import parse_cgroup_paths, parse_cpu_max
+from latmond.sensors.host.cpu import parse_cpu_times
+from latmond.sensors.host.memory import parse_meminfo
+from latmond.sensors.host.pressure import parse_pressure
+from latmond.sensors.processes.table import parse_stat
 from latmond.sensors.registry import build_sensors
 from tests.support.procfs import stat_line
 

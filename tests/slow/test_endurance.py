@@ -2,11 +2,11 @@
 
 from collections import Counter
 
-from latmond.core.records import MAX_INCIDENTS, Kind
 from latmond.core.units import KIB, MIB
-from latmond.detect.baseline import CAPACITY, MAX_WAITING
-from latmond.store import control
-from tests.support import ordeals
+from latmond.detect.latency.baseline import CAPACITY, MAX_WAITING
+from latmond.model.records import MAX_INCIDENTS, Kind
+from latmond.store import commands as control
+from tests.support import faults as ordeals
 from tests.support.months import Machine
 from tests.support.needs import linux_only
 from tests.support.recording import Recording

@@ -11,13 +11,14 @@ from pathlib import Path
 import pytest
 from structlog.testing import capture_logs
 
-from latmond.core.readings import MemoryUse
-from latmond.core.records import MAX_INCIDENTS, Incident, Kind, Request
-from latmond.core.verdicts import State
-from latmond.store import control, database
+from latmond.model.readings import MemoryUse
+from latmond.model.records import MAX_INCIDENTS, Incident, Kind, Request
+from latmond.model.verdicts import State
+from latmond.store import commands as control
+from latmond.store import database
 from latmond.store.database import FILE_NAME, FORMAT, StoreError
 from latmond.store.lock import InUseError
-from tests.support.bench import probe, sample
+from tests.support.engine import probe, sample
 from tests.support.recording import Recording
 
 CALM, SLOW = probe(0.01), probe(0.03)
@@ -161,8 +162,8 @@ def test_a_flood_of_one_kind_is_bounded_and_pushes_out_no_other(tmp_path):
 WRITER = """
 import itertools, sys, time
 from pathlib import Path
-from latmond.core.records import Incident, Kind
-from latmond.store.keeper import Keeper
+from latmond.model.records import Incident, Kind
+from latmond.store.writer import Keeper
 keeper = Keeper(Path(sys.argv[1]), "boot", time.monotonic)
 assert not keeper.step().error
 for number in itertools.count(int(sys.argv[2])):

@@ -13,16 +13,17 @@ from hypothesis import strategies as st
 from pydantic import TypeAdapter
 from structlog.testing import capture_logs
 
-from latmond.core import records as r
-from latmond.core.readings import MemoryUse
 from latmond.core.units import GIB, MIB
-from latmond.detect.baseline import Baseline
-from latmond.detect.leak import LeakDetector
-from latmond.store import control, tables
+from latmond.detect.latency.baseline import Baseline
+from latmond.detect.leak.detector import LeakDetector
+from latmond.model import records as r
+from latmond.model.readings import MemoryUse
+from latmond.store import commands as control
+from latmond.store import tables
 from latmond.store.database import FILE_NAME, connect, transaction
 from latmond.store.rows import encode
 from latmond.store.tables import RECORDS, Tables
-from tests.support.bench import probe, sample
+from tests.support.engine import probe, sample
 from tests.support.recording import Recording
 
 # Python reads an undecodable byte as a low surrogate. A high one comes from a cut in a server's JSON.

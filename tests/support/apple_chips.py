@@ -8,7 +8,7 @@ import re
 import struct
 from dataclasses import dataclass
 
-from latmond.core.readings import UnavailableError
+from latmond.model.readings import UnavailableError
 from latmond.sensors.apple import ioreport, smc
 
 TICKS = 24_000_000

@@ -4,8 +4,8 @@ import json
 import plistlib
 from collections import Counter
 
-from latmond.core.readings import UnavailableError
 from latmond.core.units import GIB, MIB
+from latmond.model.readings import UnavailableError
 from latmond.sensors.apple.ioreg import IOREG
 from latmond.sensors.apple.ioreg_child import parse_ioreg
 from latmond.sensors.apple.memory import NO_MEMORY

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import psutil
 
-from latmond.sensors.cgroup import Cgroups
+from latmond.sensors.host.cgroup import Cgroups
 from latmond.sensors.options import SensorOptions
 from tests.support.daemon import eventually
 from tests.support.needs import denied

@@ -2,7 +2,7 @@
 
 import random
 
-from latmond.detect.latency import LatencyDetector
+from latmond.detect.latency.detector import LatencyDetector
 
 BASE = 0.01
 

@@ -1,7 +1,7 @@
 """Synthetic memory series in MiB, and ways to read what the leak detector made of them."""
 
 from latmond.core.units import MIB
-from latmond.detect.leak import LeakDetector
+from latmond.detect.leak.detector import LeakDetector
 
 
 def run(mebibytes, interval=5.0, limit=None):

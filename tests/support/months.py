@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import psutil
 
-from latmond.core.probes import Failure, Reason
-from latmond.core.readings import HOST, MemoryUse
-from latmond.core.readings import Quantity as Q
-from latmond.core.records import Kind
 from latmond.core.units import GIB, MIB
+from latmond.model.probes import Failure, Reason
+from latmond.model.readings import HOST, MemoryUse
+from latmond.model.readings import Quantity as Q
+from latmond.model.records import Kind
 from latmond.store.database import FILE_NAME
-from tests.support.bench import probe, sample
+from tests.support.engine import probe, sample
 from tests.support.recording import Recording
 
 INTERVAL = 120

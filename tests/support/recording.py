@@ -1,8 +1,8 @@
 """The engine, the recorder and a real database, on a clock that the test turns and with no thread."""
 
-from latmond.daemon.recorder import Recorder
-from latmond.store.keeper import Keeper
-from tests.support.bench import Bench
+from latmond.daemon.checkpoint import Recorder
+from latmond.store.writer import Keeper
+from tests.support.engine import Bench
 
 
 class Recording(Bench):

@@ -3,9 +3,9 @@
 import pytest
 
 from latmond.core.errors import InputError
-from latmond.series.model import Hints
-from latmond.series.names import parse_unit
-from latmond.series.read import read_series
+from latmond.workbench.analyze.series.model import Hints
+from latmond.workbench.analyze.series.names import parse_unit
+from latmond.workbench.analyze.series.read import read_series
 
 
 def series_in(text, unit=None, **hints):

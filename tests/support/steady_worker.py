@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from latmond.canaries import worker
-from latmond.core.child import serve
+from latmond.children.child import serve
 
 LATENCY = 0.01
 _SPOILED = {"slow": {"latency_seconds": 1000 * LATENCY}, "lost": {"failed": "error", "detail": "device lost"}}

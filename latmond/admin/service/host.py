@@ -13,7 +13,7 @@ from typing import Protocol
 import latmond
 from latmond.core.errors import InputError
 from latmond.core.text import describe
-from latmond.sensors.servers import Server, local_servers
+from latmond.llm.discovery import Server, local_servers
 
 TEMPLATE_PYTHON = "/opt/latmond/bin/python"
 _PACKAGE = Path(latmond.__file__).parent

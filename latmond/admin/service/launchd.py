@@ -13,7 +13,7 @@ from xml.parsers.expat import ExpatError
 
 from latmond.admin.service.host import TEMPLATE_PYTHON, Host, delete, shipped, write
 from latmond.core.errors import InputError
-from latmond.sensors.servers import Server
+from latmond.llm.discovery import Server
 
 LABEL = "latmond"
 _GUARDED = ("Desktop", "Documents", "Downloads")  # macOS asks for consent, which a daemon cannot give.

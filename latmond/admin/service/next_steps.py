@@ -7,7 +7,7 @@ from pathlib import Path
 
 from latmond.admin.service.host import shipped
 from latmond.core.address import is_loopback, join_address, local_address, split_address
-from latmond.export.web_config import WebConfig
+from latmond.export.http.web_config import WebConfig
 from latmond.settings.model import Web
 
 

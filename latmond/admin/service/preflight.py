@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from latmond.core.errors import InputError
-from latmond.export.web_config import WebConfig, load_web_config
+from latmond.export.http.web_config import WebConfig, load_web_config
 from latmond.settings.load import load
 from latmond.settings.model import Web
 from latmond.settings.plan import missing_files

@@ -9,7 +9,7 @@ from pathlib import Path
 from latmond.admin.service.host import TEMPLATE_PYTHON, Host, delete, shipped, write
 from latmond.core.credentials import ABSENT, credential_name
 from latmond.core.errors import InputError
-from latmond.sensors.servers import Server
+from latmond.llm.discovery import Server
 from latmond.settings.model import user_folder
 
 UNIT = "latmond.service"

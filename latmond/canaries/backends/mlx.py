@@ -6,10 +6,10 @@ from typing import Any
 import mlx.core as mx
 import numpy as np
 
-from latmond.canaries.architectures import build
 from latmond.canaries.backends import Model
-from latmond.core.probes import Canary, CanaryError, Reason
+from latmond.canaries.models.architectures import build
 from latmond.core.units import MIB
+from latmond.model.probes import Canary, CanaryError, Reason
 
 CACHE_LIMIT = 32 * MIB
 """Room for one run's activations. By default MLX may keep freed buffers up to most of the RAM."""

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from latmond.canaries.architectures import build
 from latmond.canaries.backends import Model
-from latmond.core.probes import Canary
+from latmond.canaries.models.architectures import build
+from latmond.model.probes import Canary
 
 
 class NumpyModel(Model):

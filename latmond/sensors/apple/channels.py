@@ -4,7 +4,7 @@ import re
 import struct
 from typing import NamedTuple
 
-from latmond.core.supervisor import Message
+from latmond.children.supervisor import Message
 
 CPU, GPU, NPU, DRAM = "cpu", "gpu0", "npu0", "dram"
 

@@ -7,7 +7,7 @@ from ctypes import POINTER, byref, c_bool, c_char_p, c_int32, c_long, c_uint32, 
 from types import SimpleNamespace
 from typing import Any
 
-from latmond.core.readings import UnavailableError
+from latmond.model.readings import UnavailableError
 
 LIBRARIES = {
     "CoreFoundation": "/System/Library/Frameworks/CoreFoundation.framework/CoreFoundation",

@@ -2,20 +2,20 @@
 
 from contextlib import suppress
 
-from latmond.core.readings import MemoryUse, Reading, Sample, UnavailableError
-from latmond.core.readings import Quantity as Q
-from latmond.core.supervisor import Message
+from latmond.children.supervisor import Message
 from latmond.core.text import clean
+from latmond.model.readings import MemoryUse, Reading, Sample, UnavailableError
+from latmond.model.readings import Quantity as Q
 from latmond.sensors.apple.memory import available_bytes
 from latmond.sensors.apple.metal import GPU, POOL, MetalSensor
 from latmond.sensors.apple.processes import AppleTable
 from latmond.sensors.apple.system import SystemReader
-from latmond.sensors.engine_time import EngineTime, Usage
-from latmond.sensors.link import Link
-from latmond.sensors.memory import within
-from latmond.sensors.naming import Namer, process_name
+from latmond.sensors.helper import Link
+from latmond.sensors.host.memory import within
 from latmond.sensors.options import SensorOptions
-from latmond.sensors.selection import choose_names
+from latmond.sensors.processes.engine_time import EngineTime, Usage
+from latmond.sensors.processes.naming import Namer, process_name
+from latmond.sensors.processes.selection import choose_names
 from latmond.sensors.values import known
 
 IOREG = "latmond.sensors.apple.ioreg_child"

@@ -9,9 +9,9 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from latmond.core.child import answering
-from latmond.core.readings import UnavailableError
+from latmond.children.child import answering
 from latmond.core.units import MIB
+from latmond.model.readings import UnavailableError
 
 PATH_VARIABLE = "_LATMOND_IOREG"
 _PATH = "/usr/sbin/ioreg"

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from latmond.core.readings import Quantity, Reading, Sample, UnavailableError
+from latmond.model.readings import Quantity, Reading, Sample, UnavailableError
 from latmond.sensors.apple.channels import GPU, NPU, REQUEST, Report, parse_report
 from latmond.sensors.apple.rails import Rails
 from latmond.sensors.apple.residency import busiest, mean_clock, spent
-from latmond.sensors.link import Connect
-from latmond.sensors.plausible import Screen
+from latmond.sensors.helper import Connect
+from latmond.sensors.range_check import Screen
 from latmond.sensors.values import known
 
 MODULE = "latmond.sensors.apple.ioreport_child"

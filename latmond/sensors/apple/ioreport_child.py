@@ -12,8 +12,8 @@ from contextlib import ExitStack
 from ctypes import POINTER, byref, c_int32, c_int64, c_uint32, c_uint64, c_void_p
 from typing import Any, NamedTuple
 
-from latmond.core.child import answering
-from latmond.core.readings import UnavailableError
+from latmond.children.child import answering
+from latmond.model.readings import UnavailableError
 from latmond.sensors.apple.frameworks import LIBRARIES, CoreFoundation, Registry, Signatures, bind
 
 _IOREPORT: Signatures = {

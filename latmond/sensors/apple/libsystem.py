@@ -8,8 +8,8 @@ from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_uint32, c_uint64
 from functools import cache
 from typing import Any
 
-from latmond.core.readings import UnavailableError
 from latmond.core.units import KIB
+from latmond.model.readings import UnavailableError
 
 PATH_VARIABLE = "_LATMOND_LIBSYSTEM"
 _PATH = "/usr/lib/libSystem.B.dylib"

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import psutil
 
-from latmond.core.readings import Quantity, Reading, Sample
+from latmond.model.readings import Quantity, Reading, Sample
 from latmond.sensors.apple.system import SystemReader
-from latmond.sensors.link import Link
-from latmond.sensors.memory import Memory, memory_sample, within
+from latmond.sensors.helper import Link
+from latmond.sensors.host.memory import Memory, memory_sample, within
 from latmond.sensors.values import known
 
 _PRESSURE_LEVELS = {1: 0, 2: 1, 4: 2}

@@ -1,10 +1,10 @@
 """The GPU's memory limit. It is no fixed share of RAM, so only Metal can tell."""
 
 from latmond.core.backoff import Backoff
-from latmond.core.readings import Quantity, Reading, Sample, UnavailableError
+from latmond.model.readings import Quantity, Reading, Sample, UnavailableError
 from latmond.sensors.apple.system import SystemReader
 from latmond.sensors.files import MAX_MEMORY_BYTES
-from latmond.sensors.link import Link
+from latmond.sensors.helper import Link
 
 METAL = "latmond.sensors.apple.metal_child"
 GPU, POOL = "gpu0", "unified"

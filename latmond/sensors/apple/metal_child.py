@@ -3,8 +3,8 @@
 import importlib
 from typing import Any
 
-from latmond.core.child import answering
-from latmond.core.readings import UnavailableError
+from latmond.children.child import answering
+from latmond.model.readings import UnavailableError
 
 
 @answering

@@ -3,14 +3,14 @@
 import os
 from collections.abc import Iterable
 
-from latmond.core.readings import Quantity, Sample
-from latmond.core.supervisor import Message
-from latmond.sensors.interpreters import is_interpreter
-from latmond.sensors.link import Link
-from latmond.sensors.memory import within
+from latmond.children.supervisor import Message
+from latmond.model.readings import Quantity, Sample
+from latmond.sensors.helper import Link
+from latmond.sensors.host.memory import within
 from latmond.sensors.options import SensorOptions
-from latmond.sensors.process_table import Process
-from latmond.sensors.processes import ProcessSensor
+from latmond.sensors.processes.interpreters import is_interpreter
+from latmond.sensors.processes.sensor import ProcessSensor
+from latmond.sensors.processes.table import Process
 from latmond.sensors.values import known
 
 PROCESSES = "latmond.sensors.apple.processes_child"

@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 from typing import Any
 
-from latmond.core.child import answering
+from latmond.children.child import answering
 from latmond.sensors.apple.libsystem import LibSystem, libsystem
 
 

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from latmond.core.readings import Quantity, Reading
+from latmond.model.readings import Quantity, Reading
 from latmond.sensors.apple.channels import CPU, DRAM, GPU, NPU, Energy, Key, Report
-from latmond.sensors.plausible import Screen
+from latmond.sensors.range_check import Screen
 from latmond.sensors.values import known, total
 
 STALE_SECONDS = 10.0

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from latmond.sensors.apple.channels import Key, States
-from latmond.sensors.plausible import Screen
+from latmond.sensors.range_check import Screen
 
 _IDLE = frozenset({"OFF", "IDLE", "DOWN", "INACT"})
 

@@ -4,10 +4,10 @@ import math
 import struct
 from statistics import fmean
 
-from latmond.core.readings import Quantity, Sample, UnavailableError
-from latmond.core.supervisor import Message
-from latmond.sensors.link import Connect
-from latmond.sensors.plausible import Screen
+from latmond.children.supervisor import Message
+from latmond.model.readings import Quantity, Sample, UnavailableError
+from latmond.sensors.helper import Connect
+from latmond.sensors.range_check import Screen
 from latmond.sensors.values import known
 
 MODULE = "latmond.sensors.apple.smc_child"

@@ -12,8 +12,8 @@ from collections.abc import Mapping
 from ctypes import POINTER, byref, c_char_p, c_int32, c_size_t, c_uint32
 from typing import Any, NamedTuple
 
-from latmond.core.child import answering
-from latmond.core.readings import UnavailableError
+from latmond.children.child import answering
+from latmond.model.readings import UnavailableError
 from latmond.sensors.apple.frameworks import LIBRARIES, Registry, Signatures, bind
 
 _IOKIT: Signatures = {

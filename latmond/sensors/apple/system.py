@@ -4,9 +4,9 @@ import threading
 from contextlib import suppress
 from typing import Any
 
-from latmond.core.readings import UnavailableError
-from latmond.core.supervisor import Message
-from latmond.sensors.link import Link
+from latmond.children.supervisor import Message
+from latmond.model.readings import UnavailableError
+from latmond.sensors.helper import Link
 
 SYSTEM = "latmond.sensors.apple.system_child"
 

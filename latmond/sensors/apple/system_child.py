@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from latmond.core.child import answering
+from latmond.children.child import answering
 from latmond.sensors.apple.libsystem import LibSystem, libsystem
 
 _SOURCES: dict[str, Callable[[LibSystem], object]] = {

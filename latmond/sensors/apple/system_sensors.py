@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from latmond.core.readings import Sensor
+from latmond.model.readings import Sensor
 from latmond.sensors.apple.ioreg import IOREG, IoregSensor
 from latmond.sensors.apple.ioreport import IOReportSensor
 from latmond.sensors.apple.memory import MemoryPressureSensor, MemorySensor, SwapSensor, psutil_memory
@@ -11,8 +11,8 @@ from latmond.sensors.apple.power import PowerModeSensor, PowerSourceSensor, Ther
 from latmond.sensors.apple.processes import PROCESSES, AppleProcessSensor
 from latmond.sensors.apple.smc import SmcSensor
 from latmond.sensors.apple.system import SYSTEM, SharedLink
-from latmond.sensors.link import Connect
-from latmond.sensors.memory import Memory
+from latmond.sensors.helper import Connect
+from latmond.sensors.host.memory import Memory
 from latmond.sensors.options import SensorOptions
 
 

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from latmond.core.errors import InputError
 from latmond.core.gpus import AMD, AMD_INTEGRATED, list_gpus
-from latmond.core.readings import Quantity as Q
-from latmond.core.readings import UnavailableError, close_sensor
-from latmond.core.snapshot import Values, value_of
-from latmond.sensors.link import ChildLink, Connect
-from latmond.sensors.memory import is_containers_meminfo
+from latmond.model.readings import Quantity as Q
+from latmond.model.readings import UnavailableError, close_sensor
+from latmond.model.snapshot import Values, value_of
+from latmond.sensors.helper import ChildLink, Connect
+from latmond.sensors.host.memory import is_containers_meminfo
 from latmond.sensors.options import SensorOptions
 from latmond.sensors.registry import build_sensors
 from latmond.workbench.predict.model import MAX_PARAMETERS, from_parameters

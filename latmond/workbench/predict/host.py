@@ -10,10 +10,10 @@ import psutil
 
 from latmond.canaries.pool import Pool
 from latmond.core.errors import InputError
-from latmond.core.probes import Canary, Failure
-from latmond.core.readings import Quantity
-from latmond.core.snapshot import Values, value_of
 from latmond.core.units import MIB
+from latmond.model.probes import Canary, Failure
+from latmond.model.readings import Quantity
+from latmond.model.snapshot import Values, value_of
 from latmond.workbench.predict.devices import Device
 
 _SECONDS, _LEAST_PROBES, _TIMEOUT = 0.7, 4, 60

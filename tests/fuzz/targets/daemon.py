@@ -14,20 +14,20 @@ import bcrypt
 from rich.console import Console
 
 from latmond.cli.client import Client
-from latmond.cli.status_view import render
+from latmond.cli.views.status import render
 from latmond.core.errors import InputError
-from latmond.core.readings import HOST, MemoryUse
-from latmond.core.readings import Quantity as Q
-from latmond.core.records import Request
 from latmond.core.units import GIB
-from latmond.export import auth
-from latmond.export.exposition import encode
-from latmond.export.routes import _quality
-from latmond.store import control
+from latmond.export.http import auth
+from latmond.export.http.routes import _quality
+from latmond.export.metrics.prometheus import encode
+from latmond.model.readings import HOST, MemoryUse
+from latmond.model.readings import Quantity as Q
+from latmond.model.records import Request
+from latmond.store import commands as control
 from latmond.store.database import FILE_NAME
 from tests.fuzz import seeds
 from tests.fuzz.target import Target, named, text_of
-from tests.support.bench import probe, sample
+from tests.support.engine import probe, sample
 from tests.support.recording import Recording
 
 

@@ -4,11 +4,11 @@ import asyncio
 import json
 from types import SimpleNamespace
 
-from latmond.canaries.llm.http import Http
-from latmond.canaries.llm.kind import Connection
-from latmond.canaries.llm.recognise import Recogniser
-from latmond.canaries.llm.stream import Stream
-from latmond.core.llm import LlmError, LlmMode, LlmReason, LlmTarget, NoChatError
+from latmond.llm.http import Http
+from latmond.llm.kind import Connection
+from latmond.llm.recognise import Recogniser
+from latmond.llm.stream import Stream
+from latmond.model.llm import LlmError, LlmMode, LlmReason, LlmTarget, NoChatError
 from tests.fuzz import seeds
 from tests.fuzz.target import Target, named
 from tests.support import llm

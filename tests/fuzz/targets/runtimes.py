@@ -3,13 +3,13 @@
 import math
 from types import SimpleNamespace
 
-from latmond.canaries.coreml_plan import placement
-from latmond.canaries.coreml_signature import read_signature
-from latmond.canaries.llm.fields import rows, text
-from latmond.canaries.llm.http import parse_json
-from latmond.canaries.onnx_trace import read_trace
-from latmond.canaries.vitis_report import require_npu_nodes
-from latmond.core.probes import CanaryError
+from latmond.canaries.backends.coreml.plan import placement
+from latmond.canaries.backends.coreml.signature import read_signature
+from latmond.canaries.backends.onnx.trace import read_trace
+from latmond.canaries.backends.onnx.vitis_report import require_npu_nodes
+from latmond.llm.fields import rows, text
+from latmond.llm.http import parse_json
+from latmond.model.probes import CanaryError
 from tests.fuzz import seeds
 from tests.fuzz.target import Target, named, of_file
 

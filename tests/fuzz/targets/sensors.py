@@ -8,25 +8,25 @@ from unittest.mock import patch
 
 import psutil
 
-from latmond.admin.capture import replay
-from latmond.canaries.llm.kinds.llama_server import sleep_seconds
-from latmond.core.readings import UnavailableError
-from latmond.sensors.amdxdna import parse_firmware
+from latmond.admin.capture.file import replay
+from latmond.llm.discovery import Server, ports_of
+from latmond.llm.kinds.llama_server import sleep_seconds
+from latmond.model.readings import UnavailableError
+from latmond.sensors.amd.fdinfo import parse_fdinfo
+from latmond.sensors.amd.gpu_metrics import parse_gpu_metrics
+from latmond.sensors.amd.npu import parse_firmware
 from latmond.sensors.apple.channels import parse_clocks
 from latmond.sensors.apple.ioreg_child import parse_ioreg
 from latmond.sensors.apple.libsystem import parse_arguments
-from latmond.sensors.cgroup import parse_cgroup_paths, parse_cpu_max
-from latmond.sensors.cpu import parse_cpu_model, parse_cpu_times
-from latmond.sensors.fdinfo import parse_fdinfo
 from latmond.sensors.files import parse_count, parse_counts
-from latmond.sensors.gpu_metrics import parse_gpu_metrics
-from latmond.sensors.memory import parse_meminfo
-from latmond.sensors.naming import process_name
-from latmond.sensors.plausible import Screen
-from latmond.sensors.pressure import parse_pressure
-from latmond.sensors.process_table import parse_stat
+from latmond.sensors.host.cgroup import parse_cgroup_paths, parse_cpu_max
+from latmond.sensors.host.cpu import parse_cpu_model, parse_cpu_times
+from latmond.sensors.host.memory import parse_meminfo
+from latmond.sensors.host.pressure import parse_pressure
+from latmond.sensors.processes.naming import process_name
+from latmond.sensors.processes.table import parse_stat
+from latmond.sensors.range_check import Screen
 from latmond.sensors.registry import build_sensors
-from latmond.sensors.servers import Server, ports_of
 from tests.fuzz import seeds
 from tests.fuzz.target import Target, named, text_of
 from tests.support.apple_mac import Mac

@@ -7,7 +7,7 @@ import trustme
 from latmond.core.address import split_address
 from latmond.core.errors import InputError
 from latmond.core.units import parse_duration, parse_size
-from latmond.export.web_config import load_web_config
+from latmond.export.http.web_config import load_web_config
 from latmond.settings.catalog import ENTRIES
 from latmond.settings.load import load
 from latmond.settings.plan import plan_canaries, plan_llms

@@ -4,13 +4,13 @@ import json
 
 from latmond.cli import numbers
 from latmond.core.errors import InputError
-from latmond.series.model import Hints
-from latmond.series.read import read_series
+from latmond.workbench.analyze.series.model import Hints
+from latmond.workbench.analyze.series.read import read_series
 from latmond.workbench.predict.devices import load_devices
 from latmond.workbench.predict.load import load_model
 from latmond.workbench.predict.quants import parse_quant
 from latmond.workbench.predict.roofline import Job, predict_model
-from latmond.workbench.profile_files import read_saved
+from latmond.workbench.profile.files import read_saved
 from tests.fuzz import seeds
 from tests.fuzz.target import Target, named, of_file, of_text
 from tests.support.gguf_files import write_gguf

@@ -10,13 +10,13 @@ from pathlib import Path
 
 import pytest
 
-from latmond.core.readings import UnavailableError
-from latmond.core.supervisor import Child
+from latmond.children.supervisor import Child
+from latmond.model.readings import UnavailableError
 from latmond.sensors.apple import channels, ioreport, smc
 from latmond.sensors.apple.frameworks import LIBRARIES, bind
 from latmond.sensors.apple.ioreport_child import Reporter
 from latmond.sensors.apple.smc_child import Controller
-from latmond.sensors.link import ChildLink
+from latmond.sensors.helper import ChildLink
 from tests.support import needs
 from tests.support.apple_chips import by_device, look
 

@@ -6,12 +6,12 @@ from contextlib import ExitStack, closing
 import psutil
 import pytest
 
-from latmond.core.readings import UnavailableError
 from latmond.core.units import MIB
+from latmond.model.readings import UnavailableError
 from latmond.sensors.apple import channels, ioreport
 from latmond.sensors.apple.frameworks import LIBRARIES, CoreFoundation, Registry
 from latmond.sensors.apple.smc import SmcSensor
-from latmond.sensors.link import ChildLink
+from latmond.sensors.helper import ChildLink
 from tests.support.apple_chips import by_device, look
 
 pytestmark = pytest.mark.mac

@@ -10,13 +10,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from latmond.core.readings import MemoryUse, UnavailableError
 from latmond.core.units import GIB
+from latmond.model.readings import MemoryUse, UnavailableError
 from latmond.sensors.apple.ioreg import IOREG
 from latmond.sensors.apple.ioreg_child import PATH_VARIABLE, Ioreg, parse_ioreg
 from latmond.sensors.apple.metal import METAL
 from latmond.sensors.apple.processes import PROCESSES
-from latmond.sensors.link import ChildLink
+from latmond.sensors.helper import ChildLink
 from tests.support.apple_mac import Mac
 
 USED, ACTIVE, LIMIT = ((f"DEVICE_MEMORY_{each}", "gpu0", "unified") for each in ("USED", "ACTIVE", "LIMIT"))

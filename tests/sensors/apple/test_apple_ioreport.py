@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx  # noqa: PT013
 
-from latmond.core.readings import UnavailableError
+from latmond.model.readings import UnavailableError
 from latmond.sensors.apple.channels import parse_clocks
 from latmond.sensors.apple.ioreport import MODULE, IOReportSensor
 from tests.support.apple_chips import NO_VALUE, TICKS, Chip, Rail, Script, by_device, look, reply

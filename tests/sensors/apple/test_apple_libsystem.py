@@ -11,13 +11,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from latmond.core.readings import UnavailableError, close_sensor
 from latmond.core.units import GIB
+from latmond.model.readings import UnavailableError, close_sensor
 from latmond.sensors.apple.libsystem import PATH_VARIABLE, LibSystem, parse_arguments
 from latmond.sensors.apple.memory import NO_MEMORY, available_bytes
 from latmond.sensors.apple.system_sensors import apple_sensors
-from latmond.sensors.link import ChildLink
-from latmond.sensors.memory import Memory
+from latmond.sensors.helper import ChildLink
+from latmond.sensors.host.memory import Memory
 from latmond.sensors.options import SensorOptions
 from tests.support.needs import program
 

@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from latmond.core.readings import UnavailableError, close_sensor
 from latmond.core.units import GIB, MIB
+from latmond.model.readings import UnavailableError, close_sensor
 from latmond.sensors.options import SensorOptions
 from latmond.sensors.registry import build_sensors
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from latmond.core.readings import UnavailableError
+from latmond.model.readings import UnavailableError
 from latmond.sensors.apple.smc import MODULE, SmcSensor
 from tests.support.apple_chips import Chip, Script, by_device, look
 

@@ -5,9 +5,9 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from latmond.core.readings import close_sensor
 from latmond.core.units import GIB, MIB
-from latmond.export.exposition import encode
+from latmond.export.metrics.prometheus import encode
+from latmond.model.readings import close_sensor
 from latmond.sensors.apple.ioreg import IOREG
 from latmond.sensors.apple.memory import psutil_memory
 from latmond.sensors.apple.metal import METAL
@@ -16,7 +16,7 @@ from latmond.sensors.apple.system import SYSTEM
 from latmond.sensors.options import SensorOptions
 from latmond.sensors.registry import build_sensors
 from tests.support.apple_mac import ON_BATTERY, ON_MAINS, Mac, step
-from tests.support.bench import Bench
+from tests.support.engine import Bench
 
 
 @pytest.fixture

@@ -1,0 +1,1 @@
+"""Saves the sensors' raw inputs to a file, and reads them back."""

@@ -1,0 +1,57 @@
+"""What keeps a Mac's GPU or Neural Engine out of sight or below its best, each with its fix."""
+
+import re
+from collections.abc import Iterator
+
+from latmond.admin.doctor.findings import Finding
+from latmond.core.units import GIB, MIB, format_size
+from latmond.model.readings import Quantity as Q
+from latmond.model.snapshot import Values, value_of
+
+_RATED_TOPS = {"M1": 11, "M2": 15.8, "M3": 18, "M4": 38}
+"""Of one die. Apple gives no figure for later chips."""
+_LEFT_TO_MACOS = 8 * GIB
+_WORTH_RAISING = 4 * GIB
+
+
+def neural_engine_tops(values: Values) -> dict[str, float]:
+    for _, model, *_ in values.get(Q.DEVICE_INFO, {}):
+        if (chip := re.fullmatch(r"Apple (M\d+)( Pro| Max| Ultra)?", model)) and chip[1] in _RATED_TOPS:
+            return {"npu0": _RATED_TOPS[chip[1]] * (2 if chip[2] == " Ultra" else 1)}
+    return {}
+
+
+def apple_advice(values: Values, machine: str) -> Iterator[Finding]:
+    if machine != "arm64":
+        yield Finding(
+            "problem",
+            "This Python is built for Intel, so it reaches neither MLX's GPU nor the Neural Engine.",
+            "On Apple silicon, install an arm64 Python, then run `make clean run`.",
+        )
+    ram, limit = value_of(values, Q.MEMORY_TOTAL), value_of(values, Q.DEVICE_MEMORY_LIMIT, "gpu0", "unified")
+    if ram and limit and ram - _LEFT_TO_MACOS - limit >= _WORTH_RAISING:
+        size = ram - _LEFT_TO_MACOS
+        yield Finding(
+            "note",
+            f"gpu0 may use only {format_size(limit)} of the {format_size(ram)} of RAM.",
+            f"For {format_size(size)} until the next boot, run "
+            f"`sudo sysctl iogpu.wired_limit_mb={size // MIB:.0f}`.",
+        )
+    if value_of(values, Q.DEVICE_POWER_MODE, "soc", "low_power"):
+        fix = "Turn it off in System Settings for full speed. Each mode has its own baselines."
+        yield Finding("note", "Low Power Mode is on, which slows inference.", fix)
+    if (
+        value_of(values, Q.DEVICE_POWER, "gpu0") is not None
+        and value_of(values, Q.DEVICE_POWER, "cpu") is None
+    ):
+        yield Finding(
+            "note",
+            "The CPU's energy counter stood still. macOS 27 seldom updates it, or the Neural Engine's.",
+            "Nothing to do: their power is left out while it is stale, and no verdict rests on it.",
+        )
+    if hidden := value_of(values, Q.PROCESSES_UNREADABLE):
+        yield Finding(
+            "note",
+            f"{hidden:.0f} processes belong to other users, so their memory is hidden.",
+            "Run latmond as the user who runs your models.",
+        )

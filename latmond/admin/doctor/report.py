@@ -1,0 +1,199 @@
+"""Runs every sensor and canary once, through the daemon's own parts, and explains what is missing."""
+
+import asyncio
+import importlib.util
+import platform
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from latmond import __version__
+from latmond.admin.doctor.apple import apple_advice, neural_engine_tops
+from latmond.admin.doctor.findings import Finding
+from latmond.admin.doctor.linux import linux_advice
+from latmond.admin.doctor.llm import examine_llms, unwatched_servers
+from latmond.admin.timeout import within
+from latmond.canaries.pool import Pool
+from latmond.core.install import install_command
+from latmond.core.text import describe
+from latmond.daemon.clock import Clock
+from latmond.daemon.sampler import Sampler
+from latmond.engine.budget import memory_shortage, worker_bytes
+from latmond.engine.engine import Engine
+from latmond.export.status import status_of
+from latmond.llm.discovery import local_servers
+from latmond.model.probes import BUILT_IN_MODELS, Canary, Failure, Probe, Reason
+from latmond.model.readings import Quantity, Sample, Sensor, UnavailableError
+from latmond.model.snapshot import Snapshot, Values
+from latmond.sensors.amd.npu import list_npus
+from latmond.sensors.helper import ChildLink, Connect
+from latmond.sensors.registry import build_sensors
+from latmond.settings.load import Loaded
+from latmond.settings.model import Settings
+from latmond.settings.plan import plan_canaries, plan_llms, sensor_options
+
+Json = dict[str, Any]
+
+_RATE_SECONDS = 0.25
+_SEARCH_SAMPLES = 400
+_SLOW_START_SAMPLES = 120
+_PATIENCE_SECONDS = 10
+_FIXES = {
+    Reason.TIMEOUT: "If it was compiling, raise `canary.load_timeout`; else see the kernel's log.",
+    Reason.CRASHED: "Look for an out-of-memory kill or a driver fault in the kernel's log.",
+    Reason.BAD_MODEL: "Check the file, and the canary's `axes`.",
+    Reason.WRONG_DEVICE: "Use a model that the device can run whole, or check its runtime's installation.",
+    Reason.WRONG_OUTPUT: "If the model samples, set `verify = false`; else suspect the driver.",
+    Reason.NON_FINITE: "Try the model on the CPU. If it is sound there, suspect the driver.",
+}
+
+
+async def _read_sensors(
+    settings: Settings, sensors: list[Sensor]
+) -> tuple[dict[str, Sample | Exception], Snapshot]:
+    clock = Clock()
+    engine, outcomes = Engine(clock), dict[str, Sample | Exception]()
+    engine.configure(settings, {}, [sensor.name for sensor in sensors])
+
+    def deliver(name: str, outcome: Sample | Exception, taken: float) -> None:
+        outcomes[name] = outcome
+        engine.on_sensor(name, outcome, taken)
+
+    sampler, timeout = Sampler(deliver, clock.monotonic), settings.sample.timeout
+    sampler.use(sensors)
+    for _ in range(_SEARCH_SAMPLES):  # The search for GPU clients takes a few milliseconds of each.
+        await sampler.sample(timeout, timeout)
+        searching = isinstance(outcomes.get("gpu_clients"), Sample)
+        if not searching or Quantity.PROCESSES_UNREADABLE in engine.snapshot().values:
+            break
+    for _ in range(_SLOW_START_SAMPLES):  # A Mac checks each library the first time that it is loaded.
+        await asyncio.sleep(_RATE_SECONDS)
+        await sampler.sample(timeout, timeout)
+        if not isinstance(outcomes.get("metal"), TimeoutError):
+            break
+    sampler.use(())
+    return {sensor.name: outcomes.get(sensor.name, TimeoutError()) for sensor in sensors}, engine.snapshot()
+
+
+async def _run_canaries(
+    canaries: list[Canary], settings: Settings, values: Values, progress: Callable[[str], None]
+) -> dict[Canary, Probe | Failure]:
+    outcomes: dict[Canary, Probe | Failure] = {}
+    for canary in canaries:
+        needed = worker_bytes(canary.backend, canary.device)
+        if shortage := memory_shortage(values, settings.canary.min_available, needed):
+            fix = "free some, or lower `canary.min_available`"
+            outcomes[canary] = Failure(Reason.UNAVAILABLE, f"{shortage}; {fix}")
+            continue
+        progress(f"Running {canary.name} on {canary.device}")
+        pool = Pool()  # Its own, so that another's failure and back-off cannot be mistaken for this one's.
+        outcomes[canary] = await pool.probe(canary, settings.canary.timeout, settings.canary.load_timeout)
+        await pool.keep_only(())
+    return outcomes
+
+
+def _sensor_row(name: str, outcome: Sample | Exception) -> Json:
+    if isinstance(outcome, Sample):
+        return {"sensor": name, "state": "ok", "series": len(outcome.readings)}
+    return {
+        "sensor": name,
+        "state": "absent" if isinstance(outcome, UnavailableError) else "failed",
+        "why": describe(outcome),
+    }
+
+
+def _canary_row(canary: Canary, outcome: Probe | Failure) -> Json:
+    row: Json = {"canary": canary.name, "device": canary.device, "backend": canary.backend}
+    if isinstance(outcome, Failure):
+        return row | {"state": "failed", "reason": outcome.reason, "why": outcome.detail}
+    row |= {"state": "ok", "latency_seconds": outcome.latency_seconds, "runtime": outcome.runtime}
+    facts = {key: getattr(outcome, key) for key in ("device", "load_seconds", "operations", "signature")}
+    return row | {key: value for key, value in facts.items() if value}
+
+
+def _moved(canaries: Mapping[Canary, Probe | Failure]) -> Iterator[Finding]:
+    for canary, outcome in canaries.items():
+        ran_on = outcome.device if isinstance(outcome, Probe) else None
+        if ran_on not in (None, canary.device) and canary.compute_units != "all":
+            yield Finding(
+                "note",
+                f"Core ML runs {canary.name} on {ran_on}, not {canary.device}, and its label says so.",
+                "The Neural Engine takes only fp16 models with fixed shapes and enough work.",
+            )
+
+
+def _failures(sensors: list[Json], canaries: Mapping[Canary, Probe | Failure]) -> Iterator[Finding]:
+    for row in sensors:
+        if row["state"] == "failed":
+            fix = "Check that file or driver. If it is sound, send us `latmond doctor --capture FILE`."
+            yield Finding("problem", f"The {row['sensor']} sensor fails: {row['why']}.", fix)
+    failed: dict[tuple[str, Failure], list[str]] = {}
+    for canary, outcome in canaries.items():
+        if isinstance(outcome, Failure):
+            failed.setdefault((canary.device, outcome), []).append(canary.name)
+    for (device, failure), names in failed.items():
+        cause, fix = failure.detail, _FIXES.get(failure.reason or Reason.ERROR, "")
+        if failure.reason is Reason.UNAVAILABLE and "; " in cause:  # It brings its own fix.
+            cause, _, advice = cause.rpartition("; ")
+            fix = f"{advice[:1].upper()}{advice[1:]}."
+        fix = fix or "Check the runtime's installation, and the canary's settings."
+        yield Finding("problem", f"{' and '.join(names)} cannot run on {device}: {cause.rstrip('.')}.", fix)
+
+
+def _unwatched(devices: list[Json], canaries: list[Canary], on_mac: bool) -> Iterator[Finding]:
+    guide, extra, package = (
+        ("mac", "coreml", "coremltools") if on_mac else ("strix-halo", "onnx", "onnxruntime")
+    )
+    for name in (row["device"] for row in devices):
+        if name.startswith("npu") and all(canary.device != name for canary in canaries):
+            yield Finding("note", f"No canary runs on {name}: they are opt-in.", f"See docs/{guide}.md.")
+    if not importlib.util.find_spec(package) and all(canary.backend != extra for canary in canaries):
+        fix = f"Run `{install_command(extra)}`."
+        yield Finding("note", f"The `{extra}` extra is not installed. Only its own canaries need it.", fix)
+
+
+def _host(settings: Settings, snapshot: Snapshot, on_mac: bool) -> tuple[Mapping[str, float], list[Finding]]:
+    """Rated TOPS by device, and advice."""
+    if on_mac:
+        return neural_engine_tops(snapshot.values), list(apple_advice(snapshot.values, platform.machine()))
+    tops = {npu.name: npu.rated_tops for npu in list_npus(settings.path.sysfs) if npu.rated_tops}
+    return tops, list(linux_advice(sensor_options(settings), snapshot.values))
+
+
+def examine(
+    loaded: Loaded,
+    progress: Callable[[str], None] = lambda _: None,
+    system: str = sys.platform,
+    connect: Connect = ChildLink,
+) -> Json:
+    settings, canaries, on_mac = loaded.settings, list(plan_canaries(loaded)), system == "darwin"
+    built = build_sensors(sensor_options(settings), system, connect)
+    outcomes, snapshot = asyncio.run(_read_sensors(settings, built))
+    sensors, devices = [_sensor_row(*each) for each in outcomes.items()], status_of(snapshot)["devices"]
+    try:
+        tops, findings = within(_PATIENCE_SECONDS, lambda: _host(settings, snapshot, on_mac))
+    except TimeoutError as error:
+        tops, findings = {}, [Finding("problem", f"A device's files hang: {error}.", "See the kernel's log.")]
+    for row in devices:
+        row |= {"rated_tops": tops[row["device"]]} if row["device"] in tops else {}
+    # A GPU that the sensors see and that got no canary: running one gives the reason.
+    if settings.canary.gpu == "auto" and "gpu0" in {row["device"] for row in devices} - {
+        c.device for c in canaries
+    }:
+        canaries += [Canary(model, "mlx" if on_mac else "vulkan", "gpu0", model) for model in BUILT_IN_MODELS]
+    probes = asyncio.run(_run_canaries(canaries, settings, snapshot.values, progress))
+    findings += [*_failures(sensors, probes), *_moved(probes), *_unwatched(devices, canaries, on_mac)]
+    llms, costs = asyncio.run(examine_llms(targets := plan_llms(loaded)))
+    findings += [*costs, *unwatched_servers(local_servers(), targets)]
+    return {
+        "version": __version__,
+        "system": f"{platform.system()} {platform.release()} {platform.machine()}",
+        "python": platform.python_version(),
+        "devices": devices,
+        "sensors": sensors,
+        "canaries": [_canary_row(*each) for each in probes.items()],
+        "llms": llms,
+        "findings": [
+            each._asdict() for each in sorted(findings, key=lambda each: each.severity != "problem")
+        ],
+    }

@@ -1,0 +1,1 @@
+"""The models that canaries and the workbench run, on any backend."""

@@ -1,0 +1,48 @@
+"""Seeded inputs for the owner's own model, made from its signature."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from latmond.core.units import GIB, format_size
+from latmond.model.probes import CanaryError, Reason
+
+SIZE_LIMIT = GIB
+
+
+class Tensor(NamedTuple):
+    name: str
+    dtype: str
+    shape: Sequence[int | str | None]
+    """A dynamic axis has a name, or None."""
+
+
+def _axis_names(tensor: Tensor) -> dict[int, str]:
+    return {
+        index: size if isinstance(size, str) and size else f"{tensor.name}:{index}"
+        for index, size in enumerate(tensor.shape)
+        if not isinstance(size, int) or size < 0
+    }
+
+
+def make_inputs(signature: Sequence[Tensor], axes: Mapping[str, int]) -> dict[str, NDArray[Any]]:
+    """A dynamic axis is 1 unless `axes` says otherwise. One without a name is called `input:index`."""
+    dynamic = dict.fromkeys(name for tensor in signature for name in _axis_names(tensor).values())
+    if unknown := [name for name in axes if name not in dynamic]:
+        has = ", ".join(dynamic) or "none"
+        raise CanaryError(Reason.BAD_MODEL, f"the model has no dynamic axis {unknown[0]}; it has {has}")
+    rng, inputs, total = np.random.default_rng(0), {}, 0
+    for tensor in signature:
+        names, dtype = _axis_names(tensor), np.dtype(tensor.dtype)
+        shape = [
+            axes.get(names[at], 1) if at in names else int(size or 0) for at, size in enumerate(tensor.shape)
+        ]
+        if (total := total + math.prod(shape) * dtype.itemsize) > SIZE_LIMIT:
+            raise CanaryError(Reason.BAD_MODEL, f"its inputs would take over {format_size(SIZE_LIMIT)}")
+        # Ones are valid as token ids, masks, segments and lengths alike.
+        values = rng.random(shape, np.float32) if dtype.kind == "f" else np.ones(shape, np.uint8)
+        inputs[tensor.name] = values.astype(dtype)
+    return inputs

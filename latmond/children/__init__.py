@@ -1,0 +1,1 @@
+"""Runs and supervises child processes, for whatever can hang or is heavy."""

@@ -1,0 +1,167 @@
+"""`latmond analyze`."""
+
+import json
+import sys
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from latmond.cli.flags import AsJson
+from latmond.cli.streams import tolerate_ascii, warn
+from latmond.core.errors import InputError
+from latmond.core.units import parse_duration, parse_size
+from latmond.workbench.analyze.series.model import DateOrder, Decimal, Hints, Kind, Series, Unit
+
+if TYPE_CHECKING:
+    from latmond.workbench.analyze.judge import Analysis
+
+Sources = list[tuple[str, Callable[[], bytes]]]
+
+
+def _option(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text)
+
+
+def _amount(flag: str, text: str | None, parse: Callable[[str], float], least: float = 1e-9) -> float | None:
+    if text is None:
+        return None
+    try:
+        value = parse(text)
+    except ValueError as error:
+        raise InputError(f"{flag} {text}: {error}") from error
+    if not least <= value < 1e18:
+        raise InputError(f"{flag} {text}: that is too {'small' if value < least else 'large'}")
+    return value
+
+
+def _unit(text: str | None, kind: Kind | None) -> Unit | None:
+    from latmond.workbench.analyze.series.names import parse_unit
+
+    if text is None:
+        return None
+    if not (unit := parse_unit(text)):
+        raise InputError(
+            f"--unit {text}: expected ns, us, ms, s, tokens/s, bytes, kB, MB, GB, KiB, MiB or GiB"
+        )
+    if kind not in (None, unit.kind):
+        raise InputError(f"--unit {text} is a unit of {unit.kind}, but --kind is {kind}")
+    return unit
+
+
+def _sources(
+    files: list[str], url: str | None, query: str | None, since: str | None, step: str | None
+) -> Sources:
+    from latmond.workbench.analyze.series.read import load
+
+    if not url and (query or since or step):
+        raise InputError("--query, --since and --step need --prometheus URL")
+    if not files and not url:
+        if not sys.stdin or sys.stdin.isatty():
+            raise InputError("name a file, pipe one in, or pass --prometheus URL --query QUERY")
+        files = ["-"]
+    sources: Sources = [(file, partial(load, file)) for file in files]
+    if url:
+        from latmond.core.web import split_login
+        from latmond.workbench.analyze.series.prometheus import query_range
+
+        if not query:
+            raise InputError("--prometheus needs --query")
+        span = _amount("--since", since, parse_duration) or 86400
+        ask = partial(
+            query_range, url, query, time.time(), span, _amount("--step", step, parse_duration, 1e-3)
+        )
+        sources.append((split_login(url)[0], ask))
+    return sources
+
+
+def _results(
+    sources: Sources, hints: Hints, judge: Callable[[Series], "Analysis"]
+) -> Iterator[tuple[str, "Analysis | str"]]:
+    """An analysis or a problem at a time, so that a bad file or column costs no other."""
+    from latmond.workbench.analyze.series.read import read_series
+
+    for name, fetch in sources:
+        try:
+            found, problems = read_series(fetch(), hints)
+        except InputError as error:
+            found, problems = [], [str(error)]
+        for series in found:
+            try:
+                yield name, judge(series)
+            except InputError as error:
+                problems.append(str(error))
+        yield from ((name, problem) for problem in problems)
+
+
+def _draw(results: list[tuple[str, "Analysis"]], count: int, path: Path) -> None:
+    from latmond.workbench.analyze.plot import draw
+
+    draw(results, path)
+    if count > len(results):
+        warn(f"drew {len(results)} of {count} series, those with episodes first; pick with --column")
+
+
+def analyze(
+    files: Annotated[
+        list[str] | None, typer.Argument(metavar="FILE...", help="With none, or -, standard input.")
+    ] = None,
+    kind: Annotated[Kind | None, typer.Option(help="What the numbers are, if the file does not say.")] = None,
+    unit: Annotated[
+        str | None, typer.Option("--unit", metavar="UNIT", help="Such as ms, tokens/s or MiB.")
+    ] = None,
+    column: Annotated[
+        list[str] | None, _option("NAME", "Judge only this, by name or number. Repeatable.")
+    ] = None,
+    time_column: Annotated[str | None, _option("NAME", "The column that holds the times.")] = None,
+    split_by: Annotated[list[str] | None, _option("NAME", "A series for each value in this column.")] = None,
+    interval: Annotated[
+        str | None, _option("DURATION", "The time between rows, in place of the file's.")
+    ] = None,
+    decimal: Annotated[Decimal | None, typer.Option(help="The decimal mark in 1,234.")] = None,
+    dates: Annotated[DateOrder | None, typer.Option(help="How to read 01/02/2025.")] = None,
+    sensitivity: Annotated[float, _option("NUMBER", "From 0.25 to 4. At 2, half the slowdown counts.")] = 1.0,
+    objective: Annotated[
+        str | None, _option("DURATION", "A latency that must be kept, such as 20ms.")
+    ] = None,
+    memory_limit: Annotated[str | None, _option("SIZE", "Gives a leak its time to exhaustion.")] = None,
+    prometheus: Annotated[str | None, _option("URL", "Ask this Prometheus.")] = None,
+    query: Annotated[str | None, _option("PROMQL", "What to ask it.")] = None,
+    since: Annotated[str | None, _option("DURATION", "How far back.  [default: 24h]")] = None,
+    step: Annotated[str | None, _option("DURATION", "Between its samples.  [default: 15s or more]")] = None,
+    plot: Annotated[Path | None, _option("FILE", "Draw the series, as PNG, SVG or PDF.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run the daemon's detectors over recorded series. Exits with 1 on a finding."""
+    from latmond.cli.views.analyze import as_object, as_text
+    from latmond.detect.latency.options import LatencyOptions
+    from latmond.workbench.analyze.judge import replay
+    from latmond.workbench.analyze.plot import MAX_PANELS, check
+
+    if not 0.25 <= sensitivity <= 4:
+        raise InputError(f"--sensitivity {sensitivity:g}: expected a number from 0.25 to 4")
+    options = LatencyOptions(sensitivity, _amount("--objective", objective, parse_duration))
+    judge = partial(replay, options=options, memory_limit=_amount("--memory-limit", memory_limit, parse_size))
+    every = _amount("--interval", interval, parse_duration)
+    hints = Hints(kind, _unit(unit, kind), column or (), time_column, split_by or (), every, decimal, dates)
+    sources = _sources(files or [], prometheus, query, since, step)
+    if plot:
+        check(plot)
+    tolerate_ascii()
+    status = count = 0
+    drawn: list[tuple[str, Analysis]] = []
+    for name, result in _results(sources, hints, judge):
+        if isinstance(result, str):
+            warn(f"{'standard input' if name == '-' else name}: {result}")
+            status = 2
+            continue
+        print(json.dumps(as_object(name, result)) if as_json else "\n" * bool(count) + as_text(name, result))
+        status, count = max(status, int(bool(result.episodes))), count + 1
+        if plot:
+            drawn = sorted([*drawn, (name, result)], key=lambda each: not each[1].episodes)[:MAX_PANELS]
+    if plot and drawn:
+        _draw(drawn, count, plot)
+    raise typer.Exit(status)

@@ -1,0 +1,125 @@
+"""`latmond baseline`: show, accept and reset what was learned."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from latmond.cli.flags import AsJson, ConfigFile
+from latmond.cli.state import StateDir, stored_folder
+from latmond.cli.streams import warn
+from latmond.core.errors import InputError
+from latmond.core.text import MESSAGE_LIMIT, clean
+from latmond.core.units import format_duration
+from latmond.model.records import BaselineRecord, Request
+
+app = typer.Typer(help="Show, accept and reset what was learned. Alone, it shows.")
+
+Which = Annotated[
+    str | None,
+    typer.Argument(metavar="[CANARY]", help="decode, gpu0/decode or gpu0/. By default, every canary."),
+]
+
+
+def _current(records: list[BaselineRecord]) -> list[BaselineRecord]:
+    """Of each canary, the one that it used last."""
+    latest = {(record.conditions.device, record.conditions.canary): record for record in records}
+    return [latest[key] for key in sorted(latest)]
+
+
+def _json(record: BaselineRecord, current: bool) -> dict[str, Any]:
+    row = asdict(record.conditions) | {
+        "baseline_seconds": record.seconds,
+        "provisional": record.provisional,
+        "current": current,
+        "updated": record.updated,
+        "regressed": record.regressed,
+    }
+    if before := record.reference:
+        row["before_upgrade"] = {"software": before.software, "baseline_seconds": before.seconds}
+    return row
+
+
+@app.callback(invoke_without_command=True)
+def _alone(
+    ctx: typer.Context, state_dir: StateDir = None, config: ConfigFile = None, as_json: AsJson = False
+) -> None:
+    if ctx.invoked_subcommand is None:
+        show(False, state_dir, config, as_json)
+    elif state_dir is not None or config or as_json:
+        raise InputError(f"put the options after `{ctx.invoked_subcommand}`")
+
+
+@app.command()
+def show(
+    everything: Annotated[
+        bool, typer.Option("--all", help="Also those of other software and power.")
+    ] = False,
+    state_dir: StateDir = None,
+    config: ConfigFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print each canary's usual latency. Exits with 1 if one is slower since an upgrade."""
+    from rich.console import Console
+
+    from latmond.cli.views.output import local_time, plain, table
+    from latmond.store import commands as control
+
+    folder = stored_folder(state_dir, config)
+    records = control.baselines(folder, warn)
+    current, console = _current(records), Console()
+    shown = records if everything else current
+    losses = [record for record in current if record.regressed]
+    if as_json:
+        print(json.dumps([_json(record, record in current) for record in shown], indent=2))
+    elif not records:
+        console.print(plain(f"No baselines in {folder} yet."), soft_wrap=True)
+    else:
+        rows = (
+            (
+                *(r.conditions.canary, r.conditions.device, format_duration(r.seconds)),
+                *("provisional" if r.provisional else "", r.conditions.power, r.conditions.software),
+                local_time(r.updated),
+            )
+            for r in shown
+        )
+        console.print(table(("Canary", "Device", ">Baseline", "<", "Power", "Software", "<Last used"), rows))
+        for r in losses:
+            console.print(plain(f"{r.conditions.device}/{r.conditions.canary} is {r.regression}.", "red"))
+        if losses:
+            console.print("Go back to the old software, or run `latmond baseline accept`.")
+    raise typer.Exit(int(bool(losses)))
+
+
+def _carry_out(action: Literal["accept", "reset"], which: str | None, folder: Path) -> list[BaselineRecord]:
+    from latmond.store import commands as control
+
+    device, _, canary = (which or "").strip().rpartition("/")
+    request, records = Request(action, canary or None, device or None), control.baselines(folder, warn)
+    covered = [record for record in records if request.covers(record.conditions)]
+    if which is not None and not (covered and (canary or device)):
+        names = ", ".join(f"{r.conditions.device}/{r.conditions.canary}" for r in _current(records))
+        raise InputError(f"no baseline in {folder} is called '{which}'; there are {names or 'none'}")
+    if covered:
+        control.carry_out(folder, request, warn)
+    return covered
+
+
+@app.command()
+def accept(which: Which = None, state_dir: StateDir = None, config: ConfigFile = None) -> None:
+    """Accept the speed that was lost in an upgrade, so that it is no longer reported."""
+    losses = [r for r in _carry_out("accept", which, stored_folder(state_dir, config)) if r.regressed]
+    for r in losses:
+        print(clean(f"Accepted: {r.conditions.device}/{r.conditions.canary} is {r.regression}.", 1000))
+    if not losses:
+        print("Nothing is slower since an upgrade. To take today's speed as usual: latmond baseline reset")
+
+
+@app.command()
+def reset(which: Which = None, state_dir: StateDir = None, config: ConfigFile = None) -> None:
+    """Forget what was learned, and learn afresh. Best done while the machine is calm."""
+    folder = stored_folder(state_dir, config)
+    count = len(_carry_out("reset", which, folder))
+    print(clean(f"Forgot {count} {'baseline' if count == 1 else 'baselines'} in {folder}.", MESSAGE_LIMIT))

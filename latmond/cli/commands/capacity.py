@@ -1,0 +1,35 @@
+"""`latmond capacity`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from latmond.cli.flags import AsJson
+from latmond.cli.numbers import whole
+
+Sysfs = Annotated[
+    Path, typer.Option("--path.sysfs", envvar="LATMOND_PATH_SYSFS", metavar="PATH", help="Where /sys is.")
+]
+Procfs = Annotated[
+    Path, typer.Option("--path.procfs", envvar="LATMOND_PATH_PROCFS", metavar="PATH", help="Where /proc is.")
+]
+
+
+def capacity(
+    context: Annotated[str, typer.Option(metavar="TOKENS", help="Leave room for this KV cache.")] = "4096",
+    sysfs: Sysfs = Path("/sys"),
+    procfs: Procfs = Path("/proc"),
+    as_json: AsJson = False,
+) -> None:
+    """Find the largest model that fits, at each precision. Both now, and on an empty machine."""
+    from latmond.cli.views.predict import show_capacity
+    from latmond.sensors.options import SensorOptions
+    from latmond.workbench.predict import capacity as sizes
+    from latmond.workbench.predict.roofline import Job
+
+    tokens, options = whole("--context", context), SensorOptions(procfs, sysfs)
+    job = Job(prompt=min(Job.prompt, tokens), context=tokens)
+    result = sizes.capacity(sizes.rooms(sizes.read_memory(options), options), job)
+    print(json.dumps(result, indent=2)) if as_json else show_capacity(result)

@@ -1,0 +1,48 @@
+"""`latmond doctor`."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from latmond.cli.flags import AsJson, ConfigFile, load_settings
+from latmond.cli.measuring import resting
+from latmond.core.text import MESSAGE_LIMIT, clean
+
+Capture = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE", help="Also save every sensor's raw inputs, without private names, to a new file."
+    ),
+]
+
+
+def doctor(
+    ctx: typer.Context, config: ConfigFile = None, capture: Capture = None, as_json: AsJson = False
+) -> None:
+    """Try every sensor and canary once, and give any fix. Exits with 1 on a problem."""
+    from rich.console import Console
+
+    from latmond.admin.capture.file import save_capture
+    from latmond.admin.doctor.report import examine
+    from latmond.cli.views.doctor import render
+    from latmond.cli.views.output import plain
+    from latmond.settings.plan import sensor_options
+
+    loaded = load_settings(ctx, config)
+    if capture:  # First, so that it shows the machine's own work and not the canaries'.
+        save_capture(sensor_options(loaded.settings), capture)
+        print(
+            f"Saved {clean(str(capture), MESSAGE_LIMIT)}. It is text: read it before you send it.",
+            file=sys.stderr,
+        )
+    state_dir = str(loaded.settings.state_dir) if "state_dir" in loaded.origins else None
+    with resting("doctor", state_dir, config), Console(stderr=True).status("Reading sensors") as spinner:
+        report = examine(loaded, lambda step: spinner.update(plain(step)))
+    if as_json:
+        print(json.dumps(report, indent=2))
+    else:
+        Console().print(render(report))
+    raise typer.Exit(int(any(finding["severity"] == "problem" for finding in report["findings"])))

@@ -1,0 +1,169 @@
+"""`latmond profile`."""
+
+import json
+import os
+from collections.abc import Callable, Sequence
+from itertools import product
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from latmond.cli import numbers
+from latmond.cli import profile_options as shared
+from latmond.cli.flags import AsJson, ConfigFile
+from latmond.cli.measuring import measuring
+from latmond.cli.profile_options import option
+from latmond.cli.state import StateDir
+from latmond.cli.streams import tolerate_ascii, warn
+from latmond.core.errors import InputError
+from latmond.core.text import describe
+
+if TYPE_CHECKING:
+    from latmond.sensors.options import SensorOptions
+    from latmond.workbench.profile.grading import Budget
+    from latmond.workbench.profile.measure import Effort, Profile
+    from latmond.workbench.profile.targets import Target
+
+MAX_PROFILES = 64
+
+
+def _sweep(flag: str, text: str | None) -> Sequence[int | None]:
+    return [None] if text is None else sorted({shared.axis_size(flag, each) for each in text.split(",")})
+
+
+def _budget(latency: str | None, memory: str | None) -> "Budget":
+    """`--budget 50` is more likely 50 ms than 50 s, and as seconds it could never be missed."""
+    from latmond.workbench.profile.grading import Budget
+
+    seconds = None if latency is None else numbers.span("--budget", latency)
+    if latency and seconds and seconds >= 1 and not latency.strip()[-1].isalpha():
+        raise InputError(f"--budget {latency}: give a unit, as in {seconds:g}ms or {seconds:g}s")
+    if memory is None:  # Not from psutil, whose call can fail on macOS 27.
+        return Budget(seconds, 0.7 * os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    return Budget(seconds, numbers.size("--memory-budget", memory, numbers.LEAST_MEMORY))
+
+
+def _measure(
+    targets: Sequence["Target"],
+    effort: "Effort",
+    sensors: "SensorOptions",
+    scratch: Path,
+    show: Callable[[str, float], None],
+) -> tuple[list["Profile"], list[str]]:
+    """One that fails costs no other. A sweep that fails for one reason says so once."""
+    import asyncio
+
+    from latmond.workbench.profile.measure import measure
+
+    profiles, problems = [], dict[tuple[str, str], str]()
+    for at, target in enumerate(targets):
+
+        def progress(done: float, at: int = at) -> None:
+            show(targets[at].name, (at + done) / len(targets))
+
+        progress(0)
+        try:
+            profiles.append(asyncio.run(measure(target, effort, sensors, scratch, progress)))
+        except InputError as error:
+            model = getattr(target.what, "model", "")
+            problems.setdefault((model, str(error).removeprefix(target.name)), str(error))
+    return profiles, list(problems.values())
+
+
+def _check_outputs(plot: Path | None, trace: Path | None) -> None:
+    from latmond.workbench.analyze.plot import check
+
+    if plot:
+        check(plot)
+    if trace and (trace.is_dir() or not trace.parent.is_dir()):
+        raise InputError(f"--trace {trace}: expected a file in a folder that exists")
+
+
+def _write(profiles: Sequence["Profile"], plot: Path | None, trace: Path | None) -> None:
+    from latmond.workbench.profile.files import as_trace
+    from latmond.workbench.profile.plot import draw
+
+    if trace:
+        try:
+            trace.write_text(json.dumps(as_trace(profiles)))
+        except OSError as error:
+            raise InputError(f"--trace: {describe(error)}") from error
+    if plot:
+        draw(profiles, plot)
+
+
+def profile(
+    ctx: typer.Context,
+    target: Annotated[
+        str,
+        typer.Argument(
+            metavar="TARGET",
+            help="decode, prefill, transformer, mamba, mamba2, rwkv, s4d or s5; an ONNX or Core ML model, "
+            "or a folder of them; an LLM server's URL; or module:function.",
+        ),
+    ],
+    backend: Annotated[str | None, option("--backend", "NAME", "numpy, mlx, vulkan, onnx or coreml.")] = None,
+    device: shared.Device = None,
+    batch: Annotated[str | None, option("--batch", "N,...", "Batch sizes to sweep, such as 1,4,16.")] = None,
+    size: Annotated[str | None, option("--size", "N,...", "Widths or input lengths to sweep.")] = None,
+    budget: Annotated[str | None, option("--budget", "DURATION", "For p95.  [default: 100ms]")] = None,
+    memory_budget: Annotated[
+        str | None, option("--memory-budget", "SIZE", "For the peak.  [default: 70% of memory]")
+    ] = None,
+    duration: Annotated[str, option("--duration", "DURATION", "How long to time each.")] = "2s",
+    runs: Annotated[int | None, option("--runs", "N", "In place of --duration.", min=1, max=100_000)] = None,
+    warmup: Annotated[int, option("--warmup", "N", "Untimed runs after the first.", min=0, max=100_000)] = 3,
+    threads: shared.Threads = None,
+    axis: shared.Axes = None,
+    provider: shared.Provider = None,
+    compute_units: shared.ComputeUnits = None,
+    python: shared.Python = None,
+    model: shared.ModelName = None,
+    tokens: shared.Tokens = 32,
+    timeout: shared.Timeout = "5m",
+    plot: Annotated[Path | None, option("--plot", "FILE", "Draw it, as PNG, SVG or PDF.")] = None,
+    trace: Annotated[Path | None, option("--trace", "FILE", "Write a timeline for Perfetto.")] = None,
+    state_dir: StateDir = None,
+    config: ConfigFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Measure a model's speed, memory and energy. Exits with 1 on bad outputs, a leak or a missed budget."""
+    from latmond.cli.views.profile import show_profiles
+    from latmond.settings.load import load
+    from latmond.settings.plan import sensor_options
+    from latmond.workbench.profile.files import as_report
+    from latmond.workbench.profile.grading import assess, best_batches
+    from latmond.workbench.profile.measure import Effort
+    from latmond.workbench.profile.targets import Choices, resolve, with_compiled
+
+    axes, deadline = shared.axis_sizes(axis), numbers.span("--timeout", timeout)
+    choices = Choices(
+        backend, device, provider, compute_units, python, model, tokens, axes, threads, deadline
+    )
+    variants = [variant for each in resolve(target, choices) for variant in with_compiled(each)]
+    shared.refuse_unused(ctx, variants)
+    if runs and "--duration" in shared.typed_flags(ctx):
+        raise InputError("give --runs or --duration, not both")
+    sizes, batches = _sweep("--size", size), _sweep("--batch", batch)
+    if (total := len(variants) * len(sizes) * len(batches)) > MAX_PROFILES:
+        raise InputError(f"that makes {total} profiles, and one command takes {MAX_PROFILES} at most")
+    targets = [each.shaped(items, width) for each, width, items in product(variants, sizes, batches)]
+    allowed = _budget(budget, memory_budget)
+    effort = Effort(numbers.span("--duration", duration), runs, warmup)
+    _check_outputs(plot, trace)
+    sensors = sensor_options(load(config).settings)
+    with measuring("profile", state_dir, config) as (scratch, show):
+        profiles, problems = _measure(targets, effort, sensors, scratch, show)
+    if profiles:
+        tolerate_ascii()
+        print(json.dumps(as_report(profiles, allowed))) if as_json else show_profiles(profiles, allowed)
+        _write(profiles, plot, trace)
+    for problem in problems:
+        warn(problem)
+    # A sweep is meant to run past the budget, so it misses only when no batch keeps it.
+    swept = best_batches(profiles, allowed)
+    counted = {"outputs": True, "growth": True, "latency": budget and not swept, "memory": memory_budget}
+    found = any(counted.get(each.kind) for one in profiles for each in assess(one, allowed).bottlenecks)
+    missed = bool(budget) and any(best is None for _, best in swept)
+    raise typer.Exit(2 if problems else int(found or missed))

@@ -1,0 +1,27 @@
+"""`latmond run`."""
+
+import signal
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from latmond.cli.flags import ConfigFile, load_settings
+from latmond.daemon import logfile
+
+LogFile = Annotated[
+    Path | None,
+    typer.Option(
+        "--log.file", metavar="FILE", readable=False, help="Log here, in at most two files of 5 MiB."
+    ),
+]
+
+
+def run(ctx: typer.Context, config: ConfigFile = None, log_file: LogFile = None) -> None:
+    """Start monitoring. SIGHUP reloads the settings; SIGTERM or Ctrl-C stops it."""
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # An early reload must not end the start.
+    if log_file:
+        logfile.redirect(log_file.expanduser())
+    from latmond.daemon import main as process
+
+    process.run(lambda: load_settings(ctx, config))

@@ -1,0 +1,1 @@
+"""Names the cause of a slowdown from what the sensors saw."""

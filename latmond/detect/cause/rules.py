@@ -1,0 +1,218 @@
+"""Names the cause of a slowdown. docs/causes.md lists the rules in their order."""
+
+from collections import Counter, deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from latmond.core.units import MIB, format_size
+from latmond.detect.cause.host_load import Load, Scene
+from latmond.model.llm import REMOTE
+from latmond.model.verdicts import Cause, Diagnosis
+
+MEMORY_STALLED = 0.1
+SWAPPING = 4 * MIB
+MACOS_CRITICAL = 2
+THROTTLED = 0.25
+QUOTA = 0.1
+CPU_STALLED = 0.15
+CPU_FULL = 0.85
+CPU_SHARED = 0.5
+"""From here on, threads share cores."""
+SPARED = 1 / 3
+"""Of decode's loss: a prefill that lost less than this is not short of compute."""
+HEAT = ("thermal", "prochot")
+_SPAN = "of the time in one sample"  # A pressure alarm quotes the same share, as a mean of several.
+
+VOTES = 12
+TELLING = 1 / 3
+LEAD = 2
+
+
+@dataclass(frozen=True)
+class Symptom:
+    device: str
+    decode_ratio: float | None = None
+    """The slowdown of the device's `decode`, if that is the canary in question."""
+    prefill_ratio: float | None = None
+    waiting_share: float | None = None
+    """The part of the added latency that was spent waiting for the device, where its clock tells."""
+    shared_with: str | None = None
+    """The LLM server that was probed, if it said that it had other requests."""
+
+
+def _by(cause: Cause, scene: Scene, loads: Sequence[Load], advice: str, *evidence: str) -> Diagnosis:
+    """Expected work is blamed only when there is nothing else. `advice` may hold {} for the culprit."""
+    ranked = sorted(loads, key=lambda load: load.process in scene.expected)
+    culprit = ranked[0].process if ranked else None
+    expected = scene.only_expected(ranked)
+    if expected:
+        advice = "Nothing is wrong: {} is doing the work that this machine is for."
+    elif ranked and not culprit and ranked[0].device == "cpu":
+        advice = "Look for a build or a script that starts many short-lived processes."
+    elif ranked and not culprit:
+        advice = "Look for the user of the device among the processes that latmond cannot see into."
+    phrases = (*evidence, *(load.evidence for load in ranked[:3]))
+    return Diagnosis(cause, phrases, advice.format(culprit or "the other work"), culprit, expected)
+
+
+def _fault(symptom: Symptom, scene: Scene) -> Diagnosis | None:
+    if not (fault := scene.faults.get(symptom.device)):
+        return None
+    advice = (
+        "Restart what was using the device, and read the kernel's log. If that shows an AMD GPU's"
+        " ring timeout, lower the server's batch size, or boot with amdgpu.lockup_timeout=60000."
+    )
+    return Diagnosis(Cause.DEVICE_FAULT, (fault,), advice)
+
+
+def _memory(_: Symptom, scene: Scene) -> Diagnosis | None:
+    evidence = []
+    if (stalled := scene.stalled.get("memory", 0)) >= MEMORY_STALLED:
+        evidence.append(f"tasks wait for memory {stalled:.0%} {_SPAN}")
+    if scene.swap_in_bytes_per_second >= SWAPPING:
+        evidence.append(f"{format_size(scene.swap_in_bytes_per_second)} a second comes back from swap")
+    if scene.memory_pressure_level >= MACOS_CRITICAL:
+        evidence.append("memory pressure is critical")
+    advice = "Unload a model, shorten its context, or raise the memory limit that it runs under."
+    return Diagnosis(Cause.MEMORY_PRESSURE, tuple(evidence), advice) if evidence else None
+
+
+def _limits(symptom: Symptom, scene: Scene, *, hot: bool) -> list[str]:
+    return [
+        f"{device} is at its {reason if hot else f'power ({reason})'} limit"
+        for (device, reason), share in sorted(scene.throttled.items())
+        if share >= THROTTLED and device in (symptom.device, "soc") and (reason in HEAT) is hot
+    ]
+
+
+def _heat(symptom: Symptom, scene: Scene) -> Diagnosis | None:
+    limits = _limits(symptom, scene, hot=True)
+    advice = "Check the fans and the airflow, or choose a lower power mode."
+    return Diagnosis(Cause.THROTTLING, tuple(limits), advice) if limits else None
+
+
+def _quota(symptom: Symptom, scene: Scene) -> Diagnosis | None:
+    held = [name for name, share in scene.quota.items() if share >= QUOTA]
+    if symptom.device != "cpu" or not held:
+        return None
+    # Every process of a throttled cgroup shows the same share, and the busiest is the one that feels it.
+    name = max(sorted(held), key=lambda name: scene.cores.get(name, 0))
+    evidence = f"a CPU quota holds back {name} {scene.quota[name]:.0%} {_SPAN}"
+    return Diagnosis(Cause.THROTTLING, (evidence,), f"Raise the CPU quota of {name}'s cgroup.", name)
+
+
+def _contention(symptom: Symptom, scene: Scene, *evidence: str) -> Diagnosis:
+    advice = "Stop {}, or run it at another time."
+    if symptom.device != "cpu" and not scene.loads(symptom.device) and scene.blind_spot:
+        evidence += (scene.blind_spot,)
+    return _by(Cause.CONTENTION, scene, scene.suspects(symptom.device), advice, *evidence)
+
+
+def _queue(symptom: Symptom, scene: Scene) -> Diagnosis | None:
+    if symptom.device != "cpu":
+        queued = (symptom.waiting_share or 0) >= 0.5
+        return (
+            _contention(symptom, scene, f"the added time is spent waiting for {symptom.device}")
+            if queued
+            else None
+        )
+    if (stalled := scene.stalled.get("cpu", 0)) >= CPU_STALLED:
+        return _contention(symptom, scene, f"tasks wait for a CPU {stalled:.0%} {_SPAN}")
+    if "cpu" not in scene.stalled and scene.busy.get("cpu", 0) >= CPU_FULL:
+        return _contention(symptom, scene, f"the CPU is {scene.busy['cpu']:.0%} busy")
+    return None
+
+
+def _bandwidth(symptom: Symptom, scene: Scene) -> Diagnosis | None:
+    decode, prefill = symptom.decode_ratio, symptom.prefill_ratio
+    if not decode or not prefill or decode <= 1 or prefill - 1 >= SPARED * (decode - 1):
+        return None
+    evidence = f"decode takes {decode:.1f}x its usual time, and prefill {prefill:.1f}x"
+    advice = "All devices share one memory bus, so run {} at another time."
+    return _by(Cause.MEMORY_BANDWIDTH, scene, scene.suspects(), advice, evidence)
+
+
+def _sharing(symptom: Symptom, scene: Scene) -> Diagnosis | None:
+    shared = symptom.device != "cpu" or scene.busy.get("cpu", 0) >= CPU_SHARED
+    return _contention(symptom, scene) if shared and scene.loads(symptom.device) else None
+
+
+def _power(symptom: Symptom, scene: Scene) -> Diagnosis | None:
+    if not (limits := _limits(symptom, scene, hot=False)):
+        return None
+    advice = "All devices share one power budget: raise the power mode, or stop {}."
+    return _by(Cause.THROTTLING, scene, scene.suspects(), advice, *limits)
+
+
+def _elsewhere(_: Symptom, scene: Scene) -> Diagnosis | None:
+    """Work on another device costs memory bandwidth and power even where no sensor shows that."""
+    loads = scene.loads()
+    return _by(Cause.CONTENTION, scene, loads, "") if scene.only_expected(loads) else None
+
+
+def _other_requests(symptom: Symptom, _: Scene) -> Diagnosis | None:
+    """The server's own word holds even where no sensor can see its process."""
+    if not (server := symptom.shared_with):
+        return None
+    advice = f"Nothing is wrong: {server} is doing the work that it is for."
+    return Diagnosis(Cause.CONTENTION, (f"{server} had other requests",), advice, server, expected=True)
+
+
+def diagnose(symptom: Symptom, scene: Scene) -> Diagnosis:
+    """For one slow probe. The first rule that fits decides."""
+    if symptom.device == REMOTE:
+        unseen = Diagnosis(Cause.UNKNOWN, ("it runs on another machine",), "Run latmond there to learn why.")
+        return _other_requests(symptom, scene) or unseen
+    for rule in (
+        _fault,
+        _memory,
+        _heat,
+        _quota,
+        _queue,
+        _bandwidth,
+        _sharing,
+        _power,
+        _elsewhere,
+        _other_requests,
+    ):
+        if diagnosis := rule(symptom, scene):
+            return diagnosis
+    blind = scene.blind_spot if symptom.device.startswith("gpu") else None
+    advice = "Think of what changed when it began, and run `latmond doctor`."
+    return Diagnosis(Cause.UNKNOWN, ("no sensor explains it", *filter(None, [blind])), advice)
+
+
+def _kind(diagnosis: Diagnosis) -> tuple[Cause | None, bool]:
+    """All expected work is one kind, whichever way it slows the canary."""
+    return None if diagnosis.expected else diagnosis.cause, diagnosis.expected
+
+
+def _is_telling(diagnosis: Diagnosis) -> bool:
+    nameless = (Cause.UNKNOWN, Cause.CONTENTION, Cause.MEMORY_BANDWIDTH)
+    return bool(diagnosis.culprit) or diagnosis.cause not in nameless
+
+
+class Ballot:
+    """The diagnosis of an incident: that of most of its recent slow probes.
+
+    Calm probes have no vote, so it stands while the alarm clears, and between the bursts of a load.
+    """
+
+    def __init__(self) -> None:
+        self.diagnosis: Diagnosis | None = None
+        self._votes: deque[Diagnosis] = deque(maxlen=VOTES)
+
+    def add(self, vote: Diagnosis) -> None:
+        self._votes.append(vote)
+        votes = list(self._votes)
+        # A new process is found only at the next scan, so the first votes can lack its name.
+        telling = list(filter(_is_telling, votes))
+        if _is_telling(vote) or len(telling) >= TELLING * len(votes):
+            votes = telling
+        counts = Counter(map(_kind, reversed(votes)))
+        winner, most = counts.most_common(1)[0]
+        if self.diagnosis and counts[held := _kind(self.diagnosis)] > max(0, most - LEAD):
+            winner = held
+        winners = [each for each in reversed(votes) if _kind(each) == winner]
+        usual = Counter((each.cause, each.culprit) for each in winners).most_common(1)[0][0]
+        self.diagnosis = next(each for each in winners if (each.cause, each.culprit) == usual)

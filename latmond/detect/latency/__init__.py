@@ -1,0 +1,1 @@
+"""Tells a slowdown from noise in a series of latencies."""

@@ -1,0 +1,231 @@
+"""Raises and clears the latency alarm of one canary. docs/detection.md explains the rules."""
+
+import math
+from collections import deque
+from dataclasses import dataclass, field
+from itertools import islice
+
+from latmond.core.stats import clamp, median
+from latmond.detect.latency.baseline import FIRST_VERDICT as FIRST_VERDICT
+from latmond.detect.latency.baseline import HELD_BACK, LOG_LIMIT, MAX_WAITING, Baseline, Norm
+from latmond.detect.latency.classify import TREND_WINDOWS, Outline, describe, is_scattered
+from latmond.detect.latency.cusum import Onset
+from latmond.detect.latency.options import LatencyOptions
+from latmond.detect.latency.user_rules import Limits
+from latmond.model.verdicts import LatencyVerdict, Signal
+
+GAP_INTERVALS = 5
+_SHORTEST_GAP_SECONDS = 5.0
+
+LEVEL_WINDOW = 5
+SHAPE_WINDOW = 60
+SHAPE_EVERY = 5  # samples between two looks at the longer windows
+RENAME_SHARE = 0.02  # of an incident's samples: an old one changes its shape slowly
+MAX_RENAME_EVERY = 40
+
+CALM_SAMPLES = (25, 75)
+CALM_GAPS = 8.0  # how many of the incident's usual gaps between slow samples make a recovery
+SETBACK = 0.25  # of the calm samples needed
+MAX_USUAL_SETBACK = 0.3  # the share of progress that the baseline's own slow samples may undo
+
+MUCH_FASTER, MUCH_FASTER_SAMPLES = math.log(1.6), 100
+FASTER, FASTER_SAMPLES = math.log(1.2), 300  # only for a young baseline: later it may be a passing mode
+
+
+def longest_silence(interval: float) -> float:
+    """Samples that are further apart lie on the two sides of a gap."""
+    return max(GAP_INTERVALS * interval, _SHORTEST_GAP_SECONDS)
+
+
+@dataclass
+class _Incident:
+    samples: int
+    slow_samples: int
+    outline: Outline
+    span: int = 0
+    """Samples up to the last slow one. The calm since counts half, or it would keep moving its own goal."""
+    calm: float = 0.0
+    named_at: int = 0
+    evidence: dict[Signal, str] = field(default_factory=dict)
+
+    def ends_with(self, slow: bool, norm: Norm) -> bool:
+        self.samples += 1
+        self.slow_samples += slow
+        if slow or not self.span:
+            self.span = self.samples
+        # Sparse stalls leave long calm gaps, so they take longer to rule out.
+        needed = clamp(CALM_GAPS * (self.span + self.samples) / 2 / max(1, self.slow_samples), *CALM_SAMPLES)
+        if slow:
+            setback = SETBACK * needed
+            if norm.slow_rate:
+                setback = min(setback, MAX_USUAL_SETBACK / norm.slow_rate)
+            self.calm = max(0.0, self.calm - setback)
+        else:
+            self.calm += 1
+        return self.calm >= needed
+
+
+class LatencyDetector:
+    def __init__(self, baseline: Baseline | None = None) -> None:
+        self.verdict = LatencyVerdict()
+        self.options = LatencyOptions()
+        """May be replaced at any time."""
+        self._calm = baseline if baseline and not baseline.under_load else Baseline()
+        self._stand_in = baseline if baseline and baseline.under_load else Baseline(under_load=True)
+        self._history: deque[float] = deque(maxlen=max(TREND_WINDOWS))
+        self._latest: deque[float] = deque(maxlen=LEVEL_WINDOW)
+        self._limits = Limits()
+        self._onset = Onset()
+        self._incident: _Incident | None = None
+        self._seen = 0
+        self._faster = self._much_faster = 0
+        self.verdict = self._conclude(None)
+
+    @property
+    def baseline(self) -> Baseline:
+        """The one that probes are judged against. Learning afresh replaces the object."""
+        return self._stand_in if self._stand_in.norm and not self._calm.norm else self._calm
+
+    def set_aside(self) -> Baseline:
+        """The baseline, for a later detector. The last few probes may belong to what comes next."""
+        self.gap()
+        self._withdraw(HELD_BACK)
+        return self.baseline
+
+    def observe(self, seconds: float, *, disturbed: bool = False, busy: bool = False) -> LatencyVerdict:
+        """Judge one probe. If the host was `disturbed`, it and the few before it are not learned.
+
+        Nor are they while `busy` with expected work, except as a stand-in for a calm baseline.
+        """
+        if not 0 < seconds < math.inf:
+            return self.verdict
+        value = clamp(math.log(seconds), -LOG_LIMIT, LOG_LIMIT)
+        self._seen += 1
+        self._history.append(value)
+        self._latest.append(value)
+        self._limits.observe(seconds, self.options)
+        level = median(self._latest)
+        baseline = self.baseline
+        baseline.tune(self.options.sensitivity)
+        if norm := baseline.norm:
+            if self._incident:
+                self._follow(self._incident, value, level, norm)
+            else:
+                self._watch(value, norm)
+            comparable = busy == baseline.under_load and not (disturbed or self._incident)
+            gain = norm.level - level if comparable else 0.0
+            self._faster = self._faster + 1 if gain > FASTER else 0
+            self._much_faster = self._much_faster + 1 if gain > MUCH_FASTER else 0
+        self._learn(value, disturbed=disturbed, busy=busy)
+        if self.baseline is not baseline:
+            # The windows hold probes from the old baseline's time, which would look like scatter.
+            self._history.clear()
+            self._onset, self._faster, self._much_faster = Onset(), 0, 0
+        self.verdict = self._conclude(level)
+        return self.verdict
+
+    def gap(self) -> None:
+        """Samples on the two sides of a suspend or a restart are not neighbours. An alarm stands."""
+        self._history.clear()
+        self._latest.clear()
+        self._limits.gap()
+        self._faster = self._much_faster = 0
+        if self._onset.in_doubt:
+            self._withdraw(self._onset.age)
+        self._onset = Onset()
+        self.verdict = self._conclude(None)
+
+    def _watch(self, value: float, norm: Norm) -> None:
+        self._onset.add(value - norm.level, norm)
+        if self._onset.score >= 1:
+            self._raise(min(self._onset.age, len(self._history)), norm)
+        elif (
+            self._seen % SHAPE_EVERY == 0
+            and len(self._history) >= SHAPE_WINDOW
+            and is_scattered(sorted(islice(reversed(self._history), SHAPE_WINDOW)), norm, past=norm.tail)
+        ):
+            self._raise(SHAPE_WINDOW, norm)
+
+    def _raise(self, age: int, norm: Norm) -> None:
+        history = list(self._history)
+        slow = sum(value > norm.level + norm.exit_gate for value in history[-age:])
+        outline = Outline(history)
+        evidence = describe(history, outline, age, norm)
+        self._incident = _Incident(age, slow, outline, named_at=age, evidence=evidence)
+        self._onset = Onset()
+        self._withdraw(MAX_WAITING)
+
+    def _follow(self, incident: _Incident, value: float, level: float, norm: Norm) -> None:
+        slow = value > norm.level + min(norm.gate, norm.stall) or level > norm.level + norm.exit_gate
+        pause = clamp(RENAME_SHARE * incident.samples, SHAPE_EVERY, MAX_RENAME_EVERY)
+        incident.outline.add(value)
+        if incident.ends_with(slow, norm):
+            self._incident = None
+            # What is left of the incident in the windows must not raise it again.
+            self._history.clear()
+        elif (
+            not incident.calm  # while it recovers, the incident keeps its description
+            and incident.samples >= incident.named_at + pause
+            and len(self._history) >= min(incident.samples, SHAPE_WINDOW)
+        ):
+            rising = Signal.TREND in incident.evidence
+            incident.evidence = describe(
+                list(self._history), incident.outline, incident.samples, norm, rising=rising
+            )
+            incident.named_at = incident.samples
+
+    def _withdraw(self, count: int) -> None:
+        self._calm.withdraw(count)
+        self._stand_in.withdraw(count)
+
+    def _learn(self, value: float, *, disturbed: bool, busy: bool) -> None:
+        if busy:
+            self._calm.withdraw(HELD_BACK)
+        if disturbed or (busy and self._calm.norm) or self._fell_short():
+            self._withdraw(HELD_BACK)
+        elif self._much_faster >= MUCH_FASTER_SAMPLES:
+            self._start_afresh(MUCH_FASTER_SAMPLES, busy=busy)
+        elif self._faster >= FASTER_SAMPLES and not self.baseline.pinned:
+            self._start_afresh(FASTER_SAMPLES, busy=busy)
+        elif not self._incident:
+            (self._stand_in if busy else self._calm).offer(value, in_doubt=self._onset.in_doubt)
+
+    def _fell_short(self) -> bool:
+        """The objective is missed, by a machine that is known to be able to keep it."""
+        norm, objective = self._calm.norm, self.options.objective_seconds
+        if not (self._limits.missed and norm and objective):
+            return False
+        return not norm.provisional and math.exp(norm.level) <= objective
+
+    def _start_afresh(self, count: int, *, busy: bool) -> None:
+        """The baseline was learned during an incident, and the last `count` probes are the real one."""
+        fresh = Baseline(under_load=busy)
+        for past in list(self._history)[-count:]:
+            fresh.offer(past)
+        if busy:
+            self._stand_in = fresh
+        else:
+            self._calm = fresh
+
+    def _conclude(self, level: float | None) -> LatencyVerdict:
+        norm, limits = self.baseline.norm, self._limits
+        evidence = self._incident.evidence if self._incident else {}
+        if limits.evidence:
+            evidence = evidence | {
+                signal: f"{evidence[signal]}, and {phrase}" if signal in evidence else phrase
+                for signal, phrase in limits.evidence.items()
+            }
+        ratio, slow = self.verdict.slowdown_ratio, limits.slow
+        if norm and level is not None:
+            ratio = math.exp(level - norm.level)
+            slow = slow or self._latest[-1] > norm.level + min(norm.exit_gate, norm.stall)
+        return LatencyVerdict(
+            baseline_seconds=math.exp(norm.level) if norm else None,
+            provisional=not norm or norm.provisional,
+            slowdown_ratio=ratio,
+            signals=frozenset(evidence),
+            suspect=bool(evidence) or self._onset.suspect,
+            evidence=tuple(evidence.values()),
+            slow=slow,
+            objective_missed=limits.missed,
+        )

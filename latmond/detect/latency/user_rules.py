@@ -1,0 +1,76 @@
+"""Latency rules that the owner sets. They need no baseline, so they also hold while one is learned."""
+
+import math
+from collections import deque
+
+from latmond.core.units import format_duration
+from latmond.detect.latency.options import LatencyOptions
+from latmond.model.verdicts import Signal
+
+MISSES_TO_RAISE = (8, 12)  # so many of the latest so many
+MISSES_TO_CLEAR = (2, 24)
+TEXTBOOK_WINDOW = 30
+
+
+class Limits:
+    """The objective and the textbook rules, over latencies in seconds."""
+
+    def __init__(self) -> None:
+        self.missed = False
+        self.slow = False
+        """The latest probe was on the wrong side of the objective, or of a textbook rule that holds."""
+        self.evidence: dict[Signal, str] = {}
+        self._latest: deque[float] = deque(maxlen=TEXTBOOK_WINDOW)
+        self._miss = ""
+        self._textbook: dict[Signal, str] = {}
+
+    def gap(self) -> None:
+        """An alarm stands until there are enough new probes to judge it."""
+        self._latest.clear()
+        self.slow = False
+
+    def observe(self, seconds: float, options: LatencyOptions) -> None:
+        self._latest.append(seconds)
+        self.slow = False
+        if options.objective_seconds:
+            self._judge_objective(options.objective_seconds)
+        else:
+            self.missed = False
+        if not (options.max_cv or options.max_slope or options.max_spike):
+            self._textbook = {}
+        elif len(self._latest) == TEXTBOOK_WINDOW:
+            self._judge_textbook(options)
+        self.evidence = {Signal.SLOWDOWN: self._miss, **self._textbook} if self.missed else self._textbook
+
+    def _judge_objective(self, objective: float) -> None:
+        misses = [seconds > objective for seconds in self._latest]
+        self.slow = misses[-1]
+        allowed, window = MISSES_TO_CLEAR
+        if not self.missed:
+            needed, window = MISSES_TO_RAISE
+            self.missed = sum(misses[-window:]) >= needed
+        elif len(misses) >= window:
+            self.missed = sum(misses[-window:]) > allowed
+        else:
+            return
+        if self.missed:
+            recent = misses[-window:]
+            limit = format_duration(objective)
+            self._miss = f"{sum(recent)} of the last {len(recent)} probes missed the objective of {limit}"
+
+    def _judge_textbook(self, options: LatencyOptions) -> None:
+        count, peak = len(self._latest), max(self._latest)
+        shares = [seconds / peak for seconds in self._latest]  # cannot overflow
+        mean = sum(shares) / count
+        offsets = [share / mean - 1 for share in shares]
+        cv = math.hypot(*offsets) / math.sqrt(count)
+        # The least-squares slope, times the window's length.
+        rise = 12 * sum(index * offset for index, offset in enumerate(offsets)) / (count * (count + 1))
+        found = self._textbook = {}
+        if options.max_cv and cv > options.max_cv:
+            found[Signal.VARIANCE] = f"the deviation is {cv:.0%} of the mean, over the last {count} probes"
+        if options.max_slope and rise > options.max_slope:
+            found[Signal.TREND] = f"rose by {rise:.0%} of the mean over the last {count} probes"
+        if options.max_spike and 1 / mean > options.max_spike:
+            found[Signal.SPIKES] = f"one of the last {count} probes took {1 / mean:.1f}x their mean"
+        self.slow = self.slow or (bool(found) and offsets[-1] > 0)

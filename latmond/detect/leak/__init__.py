@@ -1,0 +1,1 @@
+"""Tells a leak from ordinary use in a series of memory sizes."""

@@ -1,0 +1,176 @@
+"""Raises and clears the leak alarm of one process or host. docs/detection.md explains the rules."""
+
+import math
+from collections import deque
+from functools import lru_cache
+from typing import Any
+
+from latmond.core.units import format_duration, format_size
+from latmond.detect.leak import state as leak_state
+from latmond.detect.leak.floor import BUCKET, WINDOW, Floor, Growth
+from latmond.detect.leak.progress import Rise
+from latmond.detect.leak.runaway import RUNAWAY_WINDOW, find_runaway, grows_throughout
+from latmond.model.verdicts import LeakVerdict
+
+STATE_VERSION = 1
+
+SCALES = 12
+TREND_SCALE = 2  # gives the growth rate while nothing leaks
+MIN_TREND_BUCKETS = 5
+PATIENCE = 252  # samples without progress before a steady leak is over, unless its window was longer
+PROGRESS = 0.25  # of the growth that raised the alarm
+RUNAWAY_PATIENCE = 70
+
+
+class LeakDetector:
+    def __init__(self) -> None:
+        self.verdict = LeakVerdict()
+        self._times: deque[float] = deque(maxlen=RUNAWAY_WINDOW)
+        self._used: deque[float] = deque(maxlen=RUNAWAY_WINDOW)
+        self._peaks: deque[float] = deque(maxlen=WINDOW)
+        self._floors = [Floor(scale) for scale in range(SCALES)]
+        self._trend: float | None = None
+        self._leak: Growth | None = None
+        self._rise: Rise | None = None
+        self._steady: list[Growth] = []
+
+    def observe(self, at: float, used_bytes: float, room_bytes: float | None = None) -> LeakVerdict:
+        """`at` is monotonic seconds, and `room_bytes` is what is left below the limit that will be hit."""
+        in_order = not self._times or at > self._times[-1]
+        if not (in_order and math.isfinite(at) and 0 <= used_bytes < math.inf):
+            return self.verdict
+        room = room_bytes if room_bytes is not None and math.isfinite(room_bytes) else None
+        self._record(at, used_bytes)
+        runaway = self._runaway(room)
+        if growth := runaway or self._steadiest():
+            if not self._leak:
+                self._rise = self._new_rise(growth, RUNAWAY_PATIENCE if runaway else self._patience())
+            self._leak = growth
+        if not (leak := self._leak):
+            if self.verdict.leaking or self.verdict.growth_bytes_per_second != self._trend:
+                self.verdict = LeakVerdict(growth_bytes_per_second=self._trend)
+            return self.verdict
+        rate, left = leak.bytes_per_second, None
+        if room is not None:
+            # The floor shows the leak, but the peak hits the limit.
+            peak = max(self._used) if runaway else max(*self._used, *self._peaks)
+            left = max(0.0, room - (peak - used_bytes)) / rate
+        self.verdict = LeakVerdict(True, rate, left, _grew(leak.grown, leak.seconds))
+        return self.verdict
+
+    def shift(self, by: float) -> None:
+        """Move all history by these bytes, so that a change of that size is no growth."""
+        for past in (self._used, self._peaks):
+            for index in range(len(past)):
+                past[index] = max(0.0, past[index] + by)
+        for floor in self._floors:
+            floor.shift(by)
+        self._steady = [floor.growth for floor in self._floors if floor.growth]
+        if self._rise:
+            self._rise.shift(by)
+
+    def state(self) -> dict[str, Any]:
+        """All that `restore` needs, fit for JSON. Times are seconds before the last sample."""
+        last_at = self._times[-1] if self._times else 0.0
+        return {
+            "version": STATE_VERSION,
+            "ages": leak_state.ages_of(self._times, last_at),
+            "used": list(self._used),
+            "peaks": list(self._peaks),
+            "floors": [floor.state(last_at) for floor in self._floors],
+            "leak": [self._leak.bytes_per_second, self._leak.seconds] if self._leak else None,
+            "grown": self._leak.grown if self._leak else None,
+            "rise": self._rise.state() if self._rise else None,
+        }
+
+    @classmethod
+    def restore(cls, state: Any, last_at: float) -> "LeakDetector":
+        """`last_at` is when the last sample was taken, on today's clock. Raises ValueError if malformed."""
+        detector = cls()
+        try:
+            if state["version"] != STATE_VERSION or not math.isfinite(last_at):
+                raise ValueError("unknown version or time")
+            detector._load(state, last_at)
+        except (KeyError, TypeError, ValueError) as error:
+            raise ValueError(f"unusable leak history: {error}") from error
+        return detector
+
+    def _load(self, state: Any, last_at: float) -> None:
+        self._used.extend(leak_state.numbers(state["used"], RUNAWAY_WINDOW))
+        self._times.extend(leak_state.times(state["ages"], len(self._used), last_at))
+        self._peaks.extend(leak_state.numbers(state["peaks"], WINDOW))
+        self._rise = None if state["rise"] is None else Rise.restore(state["rise"])
+        for floor, stored in zip(self._floors, state["floors"], strict=True):
+            floor.load(stored, last_at)
+            if len(self._peaks) == WINDOW:
+                floor.judge()
+        self._steady = [floor.growth for floor in self._floors if floor.growth]
+        if floor_ := self._trend_floor():
+            self._trend = floor_.slope()
+        self.verdict = LeakVerdict(growth_bytes_per_second=self._trend)
+        if state["leak"] is not None:
+            if not self._rise:
+                raise ValueError("a leak without its rise")
+            rate, seconds = leak_state.numbers(state["leak"], 2, low=1e-30)
+            (grown,) = leak_state.numbers([state.get("grown", rate * seconds)], 1)
+            self._leak = Growth(rate, seconds, 1.0, samples=0, start=self._rise.start, grown=grown)
+            self.verdict = LeakVerdict(True, rate, evidence=_grew(grown, seconds))
+
+    def _record(self, at: float, used: float) -> None:
+        self._times.append(at)
+        self._used.append(used)
+        for scale, floor in enumerate(self._floors):
+            if not (bucket := floor.add(at, used)):
+                break
+            at, used = bucket
+            if scale == 0:
+                self._peaks.append(max(list(self._used)[-BUCKET:]))
+                self._follow(used)
+            # A shorter history cannot tell a leak from the first tooth of a sawtooth.
+            if len(self._peaks) == WINDOW:
+                floor.judge()
+                self._steady = [each.growth for each in self._floors if each.growth]
+            if floor is self._trend_floor():
+                self._trend = floor.slope()
+
+    def _trend_floor(self) -> Floor | None:
+        ready = [floor for floor in self._floors[: TREND_SCALE + 1] if len(floor.times) >= MIN_TREND_BUCKETS]
+        return ready[-1] if ready else None
+
+    def _follow(self, low: float) -> None:
+        if not (rise := self._rise):
+            return
+        rise.follow(low, BUCKET)
+        if rise.over:
+            self._leak = None
+        elif not self._leak:
+            self._rise = None
+
+    def _current(self) -> list[Growth]:
+        """Long windows still show a leak that is over."""
+        if self._rise and self._rise.over:
+            return [growth for growth in self._steady if growth.samples <= self._rise.waited]
+        return self._steady
+
+    def _steadiest(self) -> Growth | None:
+        found = self._current()
+        return max(found, key=lambda growth: (growth.steadiness, growth.samples)) if found else None
+
+    def _patience(self) -> int:
+        return max(PATIENCE, *(growth.samples for growth in self._current()))
+
+    def _new_rise(self, growth: Growth, patience: int) -> Rise:
+        low, grown = self._floors[0].lows[-1], growth.bytes_per_second * growth.seconds
+        return Rise(start=growth.start, mark=low, step=PROGRESS * grown, patience=patience)
+
+    def _runaway(self, room: float | None) -> Growth | None:
+        if room is None or len(self._used) < RUNAWAY_WINDOW:
+            return None
+        used = list(self._used)
+        growth = find_runaway(self._times, used, room, self._floors[0].lows)
+        return growth if growth and (self._leak or grows_throughout(used)) else None
+
+
+@lru_cache(maxsize=256)
+def _grew(grown: float, seconds: float) -> str:
+    return f"grew by {format_size(grown)} in {format_duration(seconds)}"

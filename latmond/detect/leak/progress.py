@@ -1,0 +1,43 @@
+"""Follows the floor once a leak is reported, to tell when the leak is over."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from latmond.detect.leak import state as leak_state
+
+PAUSES = 3  # a wait this many times the longest pause so far is the end
+
+
+@dataclass
+class Rise:
+    """The floor makes progress each time that it passes `mark` by `step`. Waits count samples."""
+
+    start: float
+    mark: float
+    step: float
+    patience: int
+    waited: int = 0
+
+    @property
+    def over(self) -> bool:
+        return self.waited >= self.patience
+
+    def follow(self, low: float, samples: int) -> None:
+        """Take the floor of the next few samples."""
+        self.waited += samples
+        if low >= self.mark + self.step:
+            self.patience = max(self.patience, PAUSES * self.waited)
+            self.mark, self.waited = low, 0
+        elif low <= self.start + self.step:  # it was given back
+            self.patience = min(self.patience, self.waited)
+
+    def shift(self, by: float) -> None:
+        self.start, self.mark = max(0.0, self.start + by), max(0.0, self.mark + by)
+
+    def state(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def restore(cls, state: Any) -> "Rise":
+        start, mark, step = leak_state.numbers([state["start"], state["mark"], state["step"]], 3)
+        return cls(start, mark, step, leak_state.count(state["patience"]), leak_state.count(state["waited"]))

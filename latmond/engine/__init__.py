@@ -1,0 +1,1 @@
+"""Turns inputs into snapshots and events. It does no I/O and reads no clock."""

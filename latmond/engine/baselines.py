@@ -1,0 +1,85 @@
+"""Every baseline by its conditions, and the comparison of each with the one from before an upgrade."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+
+from latmond.detect.latency.baseline import Baseline
+from latmond.model.records import MAX_BASELINES, BaselineRecord, Conditions, Reference, Request
+
+_RECOVERED = 0.5  # of the tolerated loss, so that a borderline one does not flap
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self._records: dict[Conditions, BaselineRecord] = {}
+        """In the order of their last use."""
+        self._live: dict[Conditions, Baseline] = {}
+        self._changed: set[Conditions] = set()
+
+    def load(self, records: Iterable[BaselineRecord]) -> None:
+        """If the store opens late, what it holds outranks the little that was learned meanwhile."""
+        stored = {record.conditions: record for record in records}
+        learned = {key: record for key, record in self._records.items() if key not in stored}
+        self._records = stored
+        for key, record in learned.items():
+            self._records[key] = replace(record, reference=record.reference or self._reference(key))
+        self._live = {key: each for key, each in self._live.items() if key in learned}
+        self._changed = set(learned)
+
+    def record(self, conditions: Conditions) -> BaselineRecord | None:
+        return self._records.get(conditions)
+
+    def baseline(self, conditions: Conditions) -> Baseline | None:
+        if conditions not in self._live and (record := self._records.get(conditions)):
+            self._live[conditions] = Baseline.restore(record.state)
+        return self._live.get(conditions)
+
+    def _reference(self, conditions: Conditions) -> Reference | None:
+        """A loss that was never accepted is still measured from where it began."""
+        for other, record in reversed(self._records.items()):
+            if replace(other, software=conditions.software) == conditions:
+                if record.regressed:
+                    return record.reference
+                if not record.provisional:
+                    return Reference(other.software, record.seconds, record.tolerated_ratio)
+        return None
+
+    def update(self, conditions: Conditions, baseline: Baseline, now: float) -> None:
+        self._live[conditions] = baseline
+        if not (norm := baseline.norm):
+            return
+        last = self._records.pop(conditions, None)
+        reference = last.reference if last else self._reference(conditions)
+        seconds, regressed = math.exp(norm.level), bool(last and last.regressed)
+        if reference and not norm.provisional:
+            tolerated = (reference.tolerated_ratio - 1) * (_RECOVERED if regressed else 1)
+            regressed = seconds > reference.seconds * (1 + tolerated)
+        self._records[conditions] = BaselineRecord(
+            conditions, now, seconds, norm.provisional, math.exp(norm.gate), reference, regressed
+        )
+        self._changed.add(conditions)
+        if len(self._records) > MAX_BASELINES:
+            self._forget(next(iter(self._records)))
+
+    def _forget(self, conditions: Conditions) -> None:
+        self._records.pop(conditions, None)
+        self._live.pop(conditions, None)
+        self._changed.discard(conditions)
+
+    def carry_out(self, request: Request) -> None:
+        for conditions in filter(request.covers, {*self._records, *self._live}):
+            if request.action == "reset":
+                self._forget(conditions)
+            elif record := self._records.get(conditions):
+                self._records[conditions] = replace(record, reference=None, regressed=False)
+
+    def take_changes(self) -> list[BaselineRecord]:
+        changed, self._changed = self._changed, set()
+        return [self._stored(key) for key in changed]
+
+    def _stored(self, conditions: Conditions) -> BaselineRecord:
+        """A live baseline is refitted only now and then, so its figure lags the samples that are stored."""
+        record, state = self._records[conditions], self._live[conditions].state()
+        norm = Baseline.restore(state).norm
+        return replace(record, state=state, seconds=math.exp(norm.level) if norm else record.seconds)

@@ -1,0 +1,46 @@
+"""The monitor must not be the load: how much time and memory the canaries may take."""
+
+from collections.abc import Mapping
+from typing import TypeVar
+
+from latmond.core.units import MIB, format_size
+from latmond.model.readings import Quantity
+from latmond.model.snapshot import Values, value_of
+
+K = TypeVar("K")
+
+_RESERVED_SHARE = 0.05
+
+
+def effective_intervals(wanted: Mapping[K, tuple[float, float]], duty: float) -> dict[K, float]:
+    """Intervals for one device's canaries, each given as (interval asked for, cost of a probe).
+
+    Cheap canaries get what they ask for, and the costly ones split the rest of the budget evenly.
+    """
+    intervals: dict[K, float] = {}
+    for key, (interval, cost) in sorted(wanted.items(), key=lambda item: item[1][1] / item[1][0]):
+        intervals[key] = max(interval, cost * (len(wanted) - len(intervals)) / duty)
+        duty -= cost / intervals[key]
+    return intervals
+
+
+def worker_bytes(backend: str, device: str) -> int:
+    """What a worker may take with both built-in models. wgpu reserves a GPU's memory in large blocks."""
+    if backend == "vulkan":
+        return (300 if device == "cpu" else 650) * MIB
+    return (200 if device == "cpu" else 300) * MIB
+
+
+def memory_shortage(values: Values, min_available: float, needed: float) -> str | None:
+    """Why workers that would take `needed` more bytes must not run, if they must not."""
+    limit, used = (
+        value_of(values, Quantity.CGROUP_MEMORY_LIMIT),
+        value_of(values, Quantity.CGROUP_MEMORY_USED),
+    )
+    for where, total, left in (
+        ("the host", value_of(values, Quantity.MEMORY_TOTAL), value_of(values, Quantity.MEMORY_AVAILABLE)),
+        ("latmond's cgroup", limit, None if limit is None or used is None else max(0, limit - used)),
+    ):
+        if total and left is not None and left < min(min_available, _RESERVED_SHARE * total) + needed:
+            return f"{where} has only {format_size(left)} of memory left"
+    return None

@@ -1,0 +1,100 @@
+"""Puts the host's verdict into plain words."""
+
+import math
+from collections.abc import Sequence
+
+from latmond.core.units import format_duration, format_size
+from latmond.model.llm import BACKEND
+from latmond.model.readings import HOST, Quantity
+from latmond.model.snapshot import CanaryView, LeakView, Summary, Values, value_of
+from latmond.model.verdicts import Cause, Diagnosis, Signal, State
+
+_USUAL_RATIO = 1.1
+_WORST_FIRST = (State.SATURATED, State.FAILING, State.BUSY, State.HEALTHY, State.LEARNING, State.PAUSED)
+
+
+def _name(view: CanaryView) -> str:
+    return f"{view.canary.name} on {view.canary.device}"
+
+
+def _recovering(view: CanaryView) -> str:
+    """An alarm keeps its description until it clears, which would contradict the latest figures."""
+    calm = Signal.SLOWDOWN in view.verdict.signals and not view.verdict.slow
+    return ", but not just now" if calm and (view.slowdown_ratio or 2) < _USUAL_RATIO else ""
+
+
+def _slowed(worst: Sequence[CanaryView], pressure: tuple[str, ...]) -> str:
+    reasons = ((view, view.evidence if view.signals is None else view.verdict.evidence) for view in worst)
+    slowed = [f"{_name(view)}: {evidence[0]}{_recovering(view)}" for view, evidence in reasons if evidence]
+    return "; ".join([*pressure, *slowed])
+
+
+def _diagnosis(worst: Sequence[CanaryView], of_pressure: Diagnosis | None) -> Diagnosis | None:
+    """That of the slowest canary, unless another's tells more."""
+    slowest_first = sorted(worst, key=lambda view: -(view.slowdown_ratio or 0))
+    found = filter(None, [*(view.diagnosis for view in slowest_first), of_pressure])
+    return min(found, key=lambda each: (each.expected, each.cause is Cause.UNKNOWN), default=None)
+
+
+def _speed(state: State, canaries: Sequence[CanaryView], pressure: tuple[str, ...]) -> str:
+    worst = [view for view in canaries if view.state is state]
+    if state is State.SATURATED:
+        return f"This machine is slow: {_slowed(worst, pressure)}."
+    if state is State.BUSY:
+        return f"This machine is busy with expected work: {_slowed(worst, pressure)}."
+    if not canaries:
+        return "No verdict on speed: no canary is running."
+    if state is State.FAILING and all(view.canary.backend == BACKEND for view in worst):
+        return f"The LLM server at {worst[0].canary.model} is failing: {worst[0].evidence[0]}."
+    if state is State.FAILING:
+        return f"Failing: {', '.join(map(_name, worst))} ({worst[0].evidence[0]})."
+    if state is State.PAUSED:
+        return f"No verdict on speed: canaries are paused because {worst[0].evidence[0]}."
+    if state is State.LEARNING:
+        return f"Still learning this machine's usual speed ({worst[0].evidence[0]})."
+    caveats = ["the baseline is still young"] if any(view.verdict.provisional for view in worst) else []
+    # A server that is not probed is the usual case, and has a line of its own.
+    others = (view for view in canaries if (view.canary.backend, view.state) != (BACKEND, State.PAUSED))
+    caveats += [f"{_name(view)} is {view.state}" for view in others if view.state is not state]
+    return "This machine runs at its usual speed" + (f" ({'; '.join(caveats)})." if caveats else ".")
+
+
+def _memory(leaks: Sequence[LeakView], values: Values) -> str:
+    if leaking := [view for view in leaks if view.verdict.leaking]:
+        # A process explains the host's growth, so it comes first.
+        first = min(
+            leaking, key=lambda view: (view.subject == HOST, view.verdict.exhaustion_seconds or math.inf)
+        )
+        who = "the host's use" if first.subject == HOST else first.subject
+        text = f"Memory is leaking: {who} {first.verdict.evidence}"
+        if first.verdict.exhaustion_seconds is not None:
+            text += f", and memory runs out in about {format_duration(first.verdict.exhaustion_seconds)}"
+        others = [view.subject for view in leaking if view is not first and view.subject != HOST]
+        return text + (f". Also growing: {', '.join(others)}." if others else ".")
+    total, available = value_of(values, Quantity.MEMORY_TOTAL), value_of(values, Quantity.MEMORY_AVAILABLE)
+    if total is None or available is None:
+        return "The host's memory cannot be read."
+    judged = any(view.verdict.growth_bytes_per_second is not None for view in leaks)
+    trend = "no leak is seen" if judged else "it is too early to tell a leak"
+    return f"{format_size(available)} of {format_size(total)} of memory is available, and {trend}."
+
+
+def summarise(
+    canaries: Sequence[CanaryView],
+    pressure: tuple[str, ...],
+    of_pressure: Diagnosis | None,
+    leaks: Sequence[LeakView],
+    values: Values,
+) -> Summary:
+    states = {view.state for view in canaries}
+    if of_pressure:
+        states.add(State.BUSY if of_pressure.expected else State.SATURATED)
+    state = min(states, key=_WORST_FIRST.index, default=State.PAUSED)
+    diagnosis = _diagnosis([view for view in canaries if view.state is state], of_pressure)
+    finding = state in (State.SATURATED, State.FAILING) or any(view.verdict.leaking for view in leaks)
+    speed = _speed(state, canaries, pressure)
+    if losses := [(view, loss) for view in canaries if view.baseline and (loss := view.baseline.regression)]:
+        view, loss = losses[0]
+        since = f"Since an upgrade, {_name(view)} is {loss}."
+        speed = since if state is State.HEALTHY else f"{speed} {since}"
+    return Summary(state, speed, _memory(leaks, values), finding or bool(losses), diagnosis)

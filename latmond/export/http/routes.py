@@ -1,0 +1,101 @@
+"""Answers HTTP requests from the latest snapshot. Nothing here changes the daemon's state."""
+
+import json
+import re
+import zlib
+from collections.abc import Callable
+
+from aiohttp import web
+
+from latmond.export.metrics.prometheus import OPENMETRICS, TEXT, encode
+from latmond.export.page.document import PAGE_HEADERS, page_of
+from latmond.export.status import status_of
+from latmond.model.snapshot import Snapshot
+
+_SCRAPED_SECONDS = 20.0  # For a rarer scrape, encoding each sample would be mostly waste.
+_JSON = "application/json"
+_HTML = "text/html; charset=utf-8"
+
+
+def _quality(header: str, offer: str) -> float:
+    """How much an Accept or Accept-Encoding header wants something that it names."""
+    best = 0.0
+    for item in header.lower().split(","):
+        name, _, parameters = item.partition(";")
+        if name.strip() == offer:
+            quality = re.search(r"\bq\s*=\s*([01](?:\.[0-9]*)?)", parameters)
+            best = max(best, float(quality[1]) if quality else 1.0)
+    return best
+
+
+def _render(snapshot: Snapshot, content_type: str) -> bytes:
+    if content_type == _JSON:
+        return json.dumps(status_of(snapshot), allow_nan=False).encode()
+    if content_type == _HTML:
+        return page_of(snapshot).encode()
+    return encode(snapshot, content_type)
+
+
+def _gzipped(body: bytes) -> bytes:
+    """Repeats lie close together, and zlib's usual tables cost more to set up than they save."""
+    packer = zlib.compressobj(1, wbits=16 + 12, memLevel=5)
+    return packer.compress(body) + packer.flush()
+
+
+class Routes:
+    def __init__(self, current: Callable[[], Snapshot], ready: Callable[[], bool]) -> None:
+        self._current, self._ready = current, ready
+        self._snapshot: Snapshot | None = None
+        self._bodies: dict[tuple[str, bool], bytes] = {}
+        self._scraped: dict[tuple[str, bool], float] = {}
+        """When each format of /metrics was last asked for."""
+
+    def prepare(self) -> None:
+        """Encode ahead what is being scraped, so that no scrape has to wait for that."""
+        now = self._current().timestamp
+        self._scraped = {key: at for key, at in self._scraped.items() if 0 <= now - at < _SCRAPED_SECONDS}
+        for key in self._scraped:
+            self._body(*key)
+
+    def _body(self, content_type: str, zipped: bool) -> bytes:
+        if (snapshot := self._current()) is not self._snapshot:
+            self._snapshot, self._bodies = snapshot, {}
+        if (content_type, zipped) not in self._bodies:
+            body = _gzipped(self._body(content_type, False)) if zipped else _render(snapshot, content_type)
+            self._bodies[content_type, zipped] = body
+        return self._bodies[content_type, zipped]
+
+    async def __call__(self, request: web.BaseRequest) -> web.Response:
+        if request.method not in ("GET", "HEAD"):
+            return web.Response(status=405, text="Only GET and HEAD.\n", headers={"Allow": "GET, HEAD"})
+        match request.path:
+            case "/metrics":
+                accept = request.headers.get("Accept", "")
+                wanted = _quality(accept, "application/openmetrics-text")
+                return self._reply(
+                    request, OPENMETRICS if 0 < wanted >= _quality(accept, "text/plain") else TEXT
+                )
+            case "/api/status":
+                return self._reply(request, _JSON)
+            case "/":
+                return self._reply(request, _HTML)
+            case "/-/healthy":
+                return web.Response(text="Healthy.\n")
+            case "/-/ready":
+                ready = self._ready()
+                return web.Response(status=200 if ready else 503, text="Ready.\n" if ready else "Starting.\n")
+        return web.Response(status=404, text="Not found. Try /metrics.\n")
+
+    def _reply(self, request: web.BaseRequest, content_type: str) -> web.Response:
+        headers = {
+            "Content-Type": content_type,
+            "Vary": "Accept, Accept-Encoding",
+            "X-Content-Type-Options": "nosniff",
+            **(PAGE_HEADERS if content_type == _HTML else {}),
+        }
+        if zipped := _quality(request.headers.get("Accept-Encoding", ""), "gzip") > 0:
+            headers["Content-Encoding"] = "gzip"
+        body = self._body(content_type, zipped)
+        if self._snapshot and content_type in (TEXT, OPENMETRICS):
+            self._scraped[content_type, zipped] = self._snapshot.timestamp
+        return web.Response(body=body, headers=headers)

@@ -1,0 +1,1 @@
+"""The status page, as HTML and SVG made on the server."""

@@ -1,0 +1,103 @@
+"""What every kind of LLM server must tell latmond, with the answers that suit most of them."""
+
+import secrets
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from latmond.llm.fields import rows, text
+from latmond.llm.http import Http, parse_json
+from latmond.model.llm import Completion, LlmState, LlmTarget, LoadedModel, Look
+
+Json = dict[str, Any]
+Command = Callable[[], Awaitable[str | None]]
+"""Gives the command line of the process that holds the server's port, if that can be seen."""
+
+PROMPT = "Go on counting up to 500, and write nothing else: " + " ".join(f"{n}," for n in range(1, 16))
+
+
+@dataclass(frozen=True)
+class Connection:
+    target: LlmTarget
+    http: Http
+    wall: Callable[[], float]
+    command: Command
+
+
+def chats_by_name(name: str) -> bool:
+    return not any(word in name.casefold() for word in ("embed", "rerank"))
+
+
+def owned_by(owner: str, reply: Json) -> bool:
+    return any(row.get("owned_by") == owner for row in rows(reply, "data"))
+
+
+class ServerKind:
+    """One server of this kind. A subclass overrides whatever its server does differently."""
+
+    name: ClassVar[str]
+    path: ClassVar[str]
+    """The route by which it is recognised."""
+    processes: ClassVar[tuple[str, ...]] = ()
+    """The names of the processes that hold its models. Empty if they could be any server's."""
+    probe_cost: ClassVar[str] = "could push one of your prompts out of its cache"
+    """Completes "A probe ..."."""
+    queue_keeps_awake: ClassVar[bool] = False
+    """Reading its queue restarts the timer that puts it to sleep."""
+    expiry_error: ClassVar[float] = 0.0
+    """By how many seconds `LoadedModel.expires` can move although nobody used the model."""
+
+    def __init__(self, connection: Connection) -> None:
+        self.target, self.http = connection.target, connection.http
+        self.wall, self.command = connection.wall, connection.command
+
+    @staticmethod
+    def recognises(reply: Json) -> bool:
+        """Whether the reply to `path` is this kind's."""
+        raise NotImplementedError
+
+    async def status(self, reply: Json) -> Look:
+        """What is loaded. It may use only routes that wake nothing and restart no timer."""
+        raise NotImplementedError
+
+    async def with_queue(self, look: Look, model: LoadedModel) -> Look:
+        """Adds the requests in progress, and the counters of tokens and seconds."""
+        return look
+
+    def cost_now(self, look: Look) -> str:
+        """Like `probe_cost`, and empty if the latest status and queue prove that a probe costs nothing."""
+        return self.probe_cost
+
+    async def objection(self, model: LoadedModel) -> str:
+        """Why a probe must not be sent even in active mode. Raises NoChatError if the model cannot chat."""
+        return ""
+
+    def request(self, model: LoadedModel) -> tuple[str, Json]:
+        """The route and body of a probe."""
+        return "/v1/chat/completions", self.chat(model) | {"temperature": 0}
+
+    def on_completion(self, model: LoadedModel, completion: Completion) -> None:
+        """Lets it learn from a probe."""
+
+    def prompt(self) -> str:
+        """A new first word defeats a prompt cache."""
+        return f"{secrets.randbelow(900_000) + 100_000}. {PROMPT}"
+
+    def chat(self, model: LoadedModel) -> Json:
+        return {
+            "model": model.name,
+            "messages": [{"role": "user", "content": self.prompt()}],
+            "max_tokens": self.target.tokens,
+            "stream": True,
+            "stream_options": {"include_usage": True},
+        }
+
+    async def version(self, path: str) -> str:
+        return text(parse_json(await self.http.maybe(path)), "version")
+
+    def loaded(
+        self, models: Sequence[LoadedModel], otherwise: LlmState = LlmState.UNLOADED, **more: Any
+    ) -> Look:
+        named = tuple(model for model in models if model.name)
+        state = LlmState.LOADED if named else otherwise
+        return Look(self.name, state, models=named, processes=self.processes, **more)

@@ -1,0 +1,124 @@
+"""llama.cpp's server, alone or as a router of several models."""
+
+import math
+import re
+from dataclasses import replace
+from urllib.parse import urlencode
+
+from latmond.llm.fields import metric, number, part, rows, text
+from latmond.llm.http import parse_json
+from latmond.llm.kind import PROMPT, Connection, Json, ServerKind
+from latmond.llm.traffic import counters
+from latmond.model.llm import LlmError, LlmReason, LlmState, LoadedModel, Look
+
+PROBE_OPTIONS = {"cache_prompt": False, "ignore_eos": True}
+PROBE_SEED = 19_743_001
+"""A slot shows the seed of its last request, which tells a probe's prompt from the owner's."""
+_NOT_FOR_CHAT = re.compile(r"--(embeddings?|rerank(ing)?)(?!\S)|\b(whisper|sd)-server(?!\S)")
+_SLEEP = re.compile(r"--sleep[-_]idle[-_]seconds[ =]+(-?\d{1,10})(?!\S)")
+
+
+def chats(command: str) -> bool:
+    return not _NOT_FOR_CHAT.search(command)
+
+
+def sleep_seconds(command: str) -> float:
+    """After how long a server with this command line falls asleep. Infinite if it never does."""
+    given = _SLEEP.findall(command)
+    return int(given[-1]) if given and int(given[-1]) > 0 else math.inf
+
+
+def _holds_a_prompt(slot: Json) -> bool:
+    used = number(slot, "id_task") is not None
+    return used and part(slot, "params").get("seed") != PROBE_SEED
+
+
+class LlamaServer(ServerKind):
+    name, path = "llama-server", "/props"
+    processes = ("llama-server", "llama", "llamafile*")
+    queue_keeps_awake = True
+
+    def __init__(self, connection: Connection) -> None:
+        super().__init__(connection)
+        self._router = False
+        self._command: str | None = None
+        """That of the model, or of the last one that a router lists."""
+        self._slots: list[Json] = []
+
+    @staticmethod
+    def recognises(reply: Json) -> bool:
+        return "default_generation_settings" in reply or "is_sleeping" in reply or "role" in reply
+
+    async def status(self, reply: Json) -> Look:
+        version, self._router = text(reply, "build_info"), reply.get("role") == "router"
+        if self._router:
+            return await self._router_status(version)
+        if reply.get("is_sleeping"):
+            return self.loaded([], LlmState.SLEEPING, version=version)
+        row, command = next(iter(rows(await self.http.get("/v1/models"), "data")), {}), await self.command()
+        self._command = command
+        idle = None if command is None else sleep_seconds(command)
+        model = LoadedModel(
+            text(row, "id") or text(reply, "model_alias") or text(reply, "model_path"),
+            number(part(row, "meta"), "size"),
+            chats=chats(command or ""),
+            idle_timeout=idle if "is_sleeping" in reply else math.inf,  # Builds without that cannot sleep.
+        )
+        return self.loaded([model], version=version)
+
+    async def _router_status(self, version: str) -> Look:
+        models, states = [], []
+        for row in rows(await self.http.get("/models"), "data"):
+            status = part(row, "status")
+            states.append(text(status, "value"))
+            if states[-1] == "loaded":
+                arguments = status.get("args")
+                command = " ".join(map(str, arguments)) if isinstance(arguments, list) else ""
+                idle, self._command = sleep_seconds(command) if command else None, command or None
+                models.append(LoadedModel(text(row, "id"), chats=chats(command), idle_timeout=idle))
+        resting = (state for state in (LlmState.LOADING, LlmState.SLEEPING) if state in states)
+        return self.loaded(models, next(resting, LlmState.UNLOADED), version=version)
+
+    async def with_queue(self, look: Look, model: LoadedModel) -> Look:
+        query = "?" + urlencode({"model": model.name, "autoload": "false"}, errors="replace")
+        query, self._slots = query if self._router else "", []
+        try:
+            exposition = await self.http.maybe(f"/metrics{query}")
+            self._slots = rows(parse_json(await self.http.maybe(f"/slots{query}")))
+        except LlmError as error:
+            # It answers these between batches, and a batch of a long prompt can take a while.
+            if error.reason is not LlmReason.TIMEOUT:
+                raise
+            return look
+        running = metric(exposition, "llamacpp:requests_processing")
+        waiting = metric(exposition, "llamacpp:requests_deferred")
+        if self._slots:
+            running = sum(slot.get("is_processing") is True for slot in self._slots)
+        full = waiting or (self._slots and running == len(self._slots))
+        counted = counters(
+            exposition,
+            decode=("llamacpp:tokens_predicted_total", "llamacpp:tokens_predicted_seconds_total"),
+            prefill=("llamacpp:prompt_tokens_total", "llamacpp:prompt_seconds_total"),
+        )
+        state = LlmState.FULL if full else look.state
+        return replace(look, state=state, running=running, waiting=waiting, counters=counted)
+
+    def cost_now(self, look: Look) -> str:
+        """A free slot is not enough. By default any new request clears every idle slot, and what does not
+        fit `--cache-ram` is lost. Otherwise the probe's slot becomes the last to be reused, not the first.
+        """
+        if len(look.models) > 1:
+            return "would change which of its models it unloads first"
+        # A slot that was restored from a file looks unused.
+        if self._command is None or re.search("--slot[-_]save[-_]path", self._command):
+            return "could push a prompt that you restored from a file out of its cache"
+        if not self._slots:
+            return "could push one of your prompts out of its cache, which `/slots` did not show"
+        return "would push your prompt out of its cache" if any(map(_holds_a_prompt, self._slots)) else ""
+
+    def prompt(self) -> str:
+        return PROMPT
+
+    def request(self, model: LoadedModel) -> tuple[str, Json]:
+        path, body = super().request(model)
+        return f"{path}?autoload=false" if self._router else path, body | PROBE_OPTIONS | {"seed": PROBE_SEED}

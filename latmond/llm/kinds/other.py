@@ -1,0 +1,22 @@
+"""Servers that speak OpenAI's API and do not say what is loaded."""
+
+from latmond.llm.kind import PROMPT, Json, ServerKind
+from latmond.model.llm import LlmState, Look
+
+
+class OpenAiCompatible(ServerKind):
+    name, path = "OpenAI-compatible", "/v1/models"
+    probe_cost = "may load the model that you name, and put off unloading it"
+
+    async def status(self, reply: Json) -> Look:
+        return self.loaded([], LlmState.REACHABLE)
+
+
+class MlxLm(OpenAiCompatible):
+    name = "mlx_lm.server"
+    processes = ("mlx_lm*",)
+    probe_cost = "loads the model that you name in place of any other, and takes a place in its prompt cache"
+
+    def prompt(self) -> str:
+        """Always the same, since each new one would push another out of its cache."""
+        return PROMPT

@@ -1,0 +1,34 @@
+"""SGLang. Its /health runs an inference, so that is never asked."""
+
+from dataclasses import replace
+
+from latmond.llm.fields import metric, rows, text
+from latmond.llm.kind import Json, ServerKind, chats_by_name, owned_by
+from latmond.llm.traffic import counters
+from latmond.model.llm import LlmState, LoadedModel, Look
+
+_BETWEEN_TOKENS = "sglang:inter_token_latency_seconds"
+
+
+class SgLang(ServerKind):
+    name, path = "SGLang", "/v1/models"
+    processes = ("sglang*",)
+
+    @staticmethod
+    def recognises(reply: Json) -> bool:
+        return owned_by("sglang", reply)
+
+    async def status(self, reply: Json) -> Look:
+        names = [text(row, "id") for row in rows(reply, "data")]
+        return self.loaded([LoadedModel(name, chats=chats_by_name(name)) for name in names])
+
+    async def with_queue(self, look: Look, model: LoadedModel) -> Look:
+        exposition = await self.http.maybe("/metrics")
+        waiting = metric(exposition, "sglang:num_queue_reqs")
+        return replace(
+            look,
+            state=LlmState.FULL if waiting else look.state,
+            running=metric(exposition, "sglang:num_running_reqs"),
+            waiting=waiting,
+            counters=counters(exposition, decode=(f"{_BETWEEN_TOKENS}_count", f"{_BETWEEN_TOKENS}_sum")),
+        )

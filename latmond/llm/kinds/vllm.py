@@ -1,0 +1,54 @@
+"""vLLM. Its metrics tell its queue, its traffic, and whether it sleeps."""
+
+from dataclasses import replace
+
+from latmond.llm.fields import metric, rows, text
+from latmond.llm.kind import Connection, Json, ServerKind, chats_by_name, owned_by
+from latmond.llm.traffic import counters
+from latmond.model.llm import LlmState, LoadedModel, Look
+
+
+class Vllm(ServerKind):
+    name, path = "vLLM", "/v1/models"
+    processes = ("vllm*", "VLLM::*")
+
+    def __init__(self, connection: Connection) -> None:
+        super().__init__(connection)
+        self._caches = True
+
+    @staticmethod
+    def recognises(reply: Json) -> bool:
+        return owned_by("vllm", reply)
+
+    async def status(self, reply: Json) -> Look:
+        version, names = await self.version("/version"), [text(row, "id") for row in rows(reply, "data")]
+        return self.loaded([LoadedModel(name, chats=chats_by_name(name)) for name in names], version=version)
+
+    async def with_queue(self, look: Look, model: LoadedModel) -> Look:
+        exposition = await self.http.maybe("/metrics")
+        if metric(exposition, "vllm:engine_sleep_state", 'sleep_state="awake"') == 0:
+            return self.loaded([], LlmState.SLEEPING, version=look.version)
+        self._caches = not metric(exposition, "vllm:cache_config_info", 'enable_prefix_caching="False"')
+        counted = counters(
+            exposition,
+            decode=("vllm:request_generation_tokens_sum", "vllm:request_decode_time_seconds_sum"),
+            prefill=("vllm:request_prefill_kv_computed_tokens_sum", "vllm:request_prefill_time_seconds_sum"),
+        )
+        if "decode" in counted:  # Each request's decode time starts at its first token.
+            tokens, seconds = counted["decode"]
+            counted["decode"] = (
+                tokens - (metric(exposition, "vllm:request_generation_tokens_count") or 0),
+                seconds,
+            )
+        waiting = metric(exposition, "vllm:num_requests_waiting")
+        return replace(
+            look,
+            state=LlmState.FULL if waiting else look.state,
+            running=metric(exposition, "vllm:num_requests_running"),
+            waiting=waiting,
+            counters=counted,
+        )
+
+    def cost_now(self, look: Look) -> str:
+        """Each request takes cache blocks from the prompts that were used least lately."""
+        return self.probe_cost if self._caches else ""

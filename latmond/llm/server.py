@@ -1,0 +1,187 @@
+"""One watched server: decides whether a probe would do harm, and if not, sends it."""
+
+import math
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+
+from latmond.core.text import clean
+from latmond.llm.expiry import UNUSED, ExpiryGuard
+from latmond.llm.http import Http, pieces
+from latmond.llm.kind import Command, Connection
+from latmond.llm.recognise import Recogniser
+from latmond.llm.stream import Stream
+from latmond.llm.traffic import Traffic
+from latmond.model.llm import (
+    Completion,
+    LlmError,
+    LlmMode,
+    LlmReason,
+    LlmState,
+    LlmTarget,
+    LoadedModel,
+    Look,
+    NoChatError,
+    Skip,
+)
+
+_ACCEPT = "To accept that, set the server's `mode` to `active`."
+_UNNAMED = Skip(
+    "the server does not say what is loaded, so a probe could load a model in place of yours",
+    "To accept that, set `model` to the one that you use.",
+)
+_SLEEPS = Skip("a probe would keep the model from falling asleep or being unloaded", _ACCEPT)
+_MAY_SLEEP = Skip(
+    "latmond cannot see whether the server is set to fall asleep, which a probe would keep it from doing",
+    f"{_ACCEPT} If it has no `--sleep-idle-seconds`, `idle_timeout = never` lets latmond read its queue.",
+)
+_UNAVAILABLE = {
+    LlmState.FULL: Skip("the server is full of other requests"),
+    LlmState.SLEEPING: Skip("the model is sleeping"),
+}
+_IN_USE = Skip("the server is working on real requests", brief=True)
+_NO_CHAT_STATUSES = (400, 404, 405, 501)
+
+
+def _same(wanted: str, model: LoadedModel) -> bool:
+    names = (model.name, model.name.removesuffix(":latest"), model.name.rpartition("/")[2])
+    return wanted.casefold() in {name.casefold().removesuffix(end) for name in names for end in ("", ".gguf")}
+
+
+def _refuses_chat(error: LlmError) -> bool:
+    # llama-server gives a 500 about logits when the model can only embed.
+    return error.status in _NO_CHAT_STATUSES or (error.status == 500 and "logits" in str(error))
+
+
+async def _unseen() -> None:
+    return None
+
+
+class LlmServer:
+    def __init__(
+        self,
+        target: LlmTarget,
+        command: Command = _unseen,
+        clock: Callable[[], float] = time.monotonic,
+        wall: Callable[[], float] = time.time,
+    ) -> None:
+        self.target = target
+        self._http = Http(target)
+        self._recogniser = Recogniser(Connection(target, self._http, wall, command))
+        self._traffic, self._expiry = Traffic(), ExpiryGuard(clock, wall)
+        self._last_name = ""
+        self._no_chat: set[str] = set()
+        """The loaded models that turned out not to chat."""
+
+    @property
+    def probe_cost(self) -> str:
+        """What the owner accepts in active mode, for the kind that was last recognised."""
+        return self._recogniser.kind.probe_cost
+
+    async def recognise(self) -> Look:
+        """Only what wakes nothing, and restarts no timer. Raises LlmError."""
+        if self.target.key_error:
+            raise LlmError(LlmReason.UNAUTHORIZED, self.target.key_error)
+        try:
+            look = await self._recogniser.status()
+        except LlmError:
+            self._no_chat.clear()  # It may come back with other flags.
+            raise
+        self._no_chat &= {model.name for model in look.models}
+        return look
+
+    def _choose(self, look: Look) -> LoadedModel | Skip:
+        wanted = self.target.model
+        if look.state is LlmState.REACHABLE:
+            return LoadedModel(wanted) if wanted else _UNNAMED
+        if look.state is not LlmState.LOADED:
+            return Skip(
+                "no model is loaded" if look.state is LlmState.UNLOADED else f"the model is {look.state}"
+            )
+        fitting = [model for model in look.models if (_same(wanted, model) if wanted else model.chats)]
+        if chatting := [model for model in fitting if model.name not in self._no_chat]:
+            # A probe of any but the model used last would change which one the server unloads first.
+            return max(chatting, key=lambda model: (model.last_used or 0, model.name == self._last_name))
+        loaded = ", ".join(clean(model.name) for model in (fitting or look.models)[:3])
+        if wanted and not fitting:
+            return Skip(f"{clean(wanted)} is not loaded, only {loaded}")
+        return Skip(f"no chat model is loaded, only {loaded}")
+
+    async def consider(self, look: Look, *, sparing: bool = True, only_looking: bool = False) -> Look:
+        """Adds the queue, and either the model to probe or why there is none. Raises LlmError.
+
+        Unless `sparing`, the owner has asked for this very probe, whatever it keeps alive or displaces.
+        With `only_looking`, no timer is restarted even in active mode.
+        """
+        model = self._choose(look)
+        if isinstance(model, Skip):
+            self._expiry.forget()
+            wanted = self.target.model
+            if wanted and look.models and not any(_same(wanted, each) for each in look.models):
+                look = replace(look, state=LlmState.UNLOADED)
+            return replace(look, skip=model)
+        self._last_name, kind = model.name, self._recogniser.kind
+        # Naming a model for a server that does not say what is loaded is consent too.
+        consent = not sparing or self.target.mode is LlmMode.ACTIVE or look.state is LlmState.REACHABLE
+        idle = self.target.idle_timeout or model.idle_timeout
+        expiring = self._expiry.objection(model, idle, kind.expiry_error) if sparing else ""
+        spared = Skip(expiring, brief=expiring == UNUSED) if expiring else None
+        if kind.queue_keeps_awake and idle != math.inf:
+            if not consent:
+                return replace(look, skip=_SLEEPS if idle else _MAY_SLEEP)
+            if spared or only_looking:
+                return replace(look, skip=spared)
+            self._expiry.touch()
+        look = await kind.with_queue(look, model)
+        look = replace(look, traffic=look.traffic or self._traffic.rates(model.name, look.counters))
+        look = replace(look, state=LlmState.FULL) if model.full else look
+        if self.target.passive:
+            return look
+        if skip := _UNAVAILABLE.get(look.state) or (None if consent else self._cost(look, idle)) or spared:
+            return replace(look, skip=skip)
+        try:
+            objection = await kind.objection(model)
+        except NoChatError:
+            self._no_chat.add(model.name)
+            return await self.consider(look, sparing=sparing, only_looking=only_looking)
+        return replace(look, skip=Skip(objection)) if objection else replace(look, chosen=model)
+
+    def _cost(self, look: Look, idle_timeout: float | None) -> Skip | None:
+        """Why auto mode sends no probe."""
+        if cost := self._recogniser.kind.cost_now(look):
+            return Skip(f"a probe {cost}", _ACCEPT)
+        if idle_timeout not in (None, math.inf):
+            return _SLEEPS
+        return _IN_USE if look.running or look.traffic else None
+
+    async def complete(self, look: Look, model: LoadedModel) -> Completion:
+        """Raises LlmError, or NoChatError if the server says that this model does not chat."""
+        try:
+            completion = await self._stream(model)
+        except LlmError as error:
+            await self._after_probe(look, model)
+            if look.state is LlmState.LOADED and _refuses_chat(error):
+                self._no_chat.add(model.name)
+                raise NoChatError(str(error)) from None
+            raise
+        self._recogniser.kind.on_completion(model, completion)
+        await self._after_probe(look, model)
+        return completion
+
+    async def _stream(self, model: LoadedModel) -> Completion:
+        path, body = self._recogniser.kind.request(model)
+        stream = Stream(time.perf_counter(), self.target.tokens)
+        async with self._http.request(path, self.target.timeout, body) as reply:
+            async for piece in pieces(reply):
+                stream.feed(piece, time.perf_counter())
+                if stream.done:
+                    break
+            return stream.result(time.perf_counter())
+
+    async def _after_probe(self, look: Look, model: LoadedModel) -> None:
+        """A probe is not traffic, so counting starts again after it."""
+        self._traffic.restart(model.name, {})
+        with suppress(LlmError):
+            self._traffic.restart(model.name, (await self._recogniser.kind.with_queue(look, model)).counters)
+        await self._expiry.after_probe(model, self.recognise)

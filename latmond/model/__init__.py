@@ -1,0 +1,1 @@
+"""The frozen types that all other packages exchange."""

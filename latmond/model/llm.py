@@ -1,0 +1,163 @@
+"""An LLM server that latmond watches, and what looking at it and probing it give."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from urllib.parse import urlsplit
+
+from latmond.core.address import is_this_machine
+from latmond.model.probes import Canary
+
+BACKEND = "llm"
+REMOTE = "remote"
+"""The device of a server on another machine."""
+MAX_MODELS = 16
+PARTS = ("first-token", "per-token")
+
+
+class LlmReason(StrEnum):
+    UNREACHABLE = "unreachable"
+    TIMEOUT = "timeout"
+    UNAUTHORIZED = "unauthorized"
+    REDIRECT = "redirect"
+    OVERLOADED = "overloaded"
+    SERVER_ERROR = "server_error"
+    BAD_REPLY = "bad_reply"
+    TOO_LARGE = "too_large"
+
+
+class LlmError(Exception):
+    def __init__(self, reason: LlmReason, detail: str, status: int | None = None) -> None:
+        super().__init__(detail)
+        self.reason, self.status = reason, status
+
+
+class NoChatError(Exception):
+    """The model is sound, and is for something else, such as embeddings."""
+
+
+class LlmState(StrEnum):
+    """What a server says of itself. None of these means healthy: a hung server still answers."""
+
+    UNREACHABLE = "unreachable"
+    REACHABLE = "reachable"
+    """It does not say what is loaded."""
+    UNLOADED = "unloaded"
+    LOADING = "loading"
+    SLEEPING = "sleeping"
+    LOADED = "loaded"
+    FULL = "full"
+
+
+class LlmMode(StrEnum):
+    AUTO = "auto"
+    ACTIVE = "active"
+    PASSIVE = "passive"
+
+
+@dataclass(frozen=True)
+class LlmTarget:
+    name: str
+    url: str
+    model: str | None = None
+    mode: LlmMode = LlmMode.AUTO
+    interval: float = 60.0
+    timeout: float = 30.0
+    tokens: int = 32
+    device: str | None = None
+    idle_timeout: float | None = None
+    """Infinite if the owner says that it never unloads a model or sleeps."""
+    num_ctx: int | None = None
+    api_key: str | None = field(default=None, repr=False)
+    key_error: str | None = None
+    """Why its key could not be read."""
+
+    @property
+    def passive(self) -> bool:
+        return self.mode is LlmMode.PASSIVE
+
+    @property
+    def local(self) -> bool:
+        return is_this_machine(urlsplit(self.url).hostname or "")
+
+    @property
+    def canaries(self) -> tuple[Canary, ...]:
+        """One for each of PARTS. A passive server has just one, which shows only while the server is down."""
+        device, parts = (
+            self.device or ("cpu" if self.local else REMOTE),
+            ("server",) if self.passive else PARTS,
+        )
+        return tuple(Canary(f"{self.name}-{part}", BACKEND, device, self.url) for part in parts)
+
+
+@dataclass(frozen=True)
+class LoadedModel:
+    name: str
+    """As the server writes it, and so not yet fit for a label."""
+    memory_bytes: float | None = None
+    gpu_ratio: float | None = None
+    device: str | None = None
+    """`cpu`, `gpu` or `npu`. No server says which GPU."""
+    chats: bool = True
+    full: bool = False
+    context: int | None = None
+    expires: float | None = None
+    """When it will be unloaded or put to sleep, as a Unix time. Infinite for never, None if not told."""
+    idle_timeout: float | None = None
+    """How long after its last use that happens. Infinite for never, None if not told."""
+    last_used: float | None = None
+    """On the server's own clock, so good only for telling which model was used last."""
+
+
+@dataclass(frozen=True)
+class Skip:
+    """Why no probe is sent."""
+
+    why: str
+    remedy: str = ""
+    """A sentence that says what would allow one."""
+    brief: bool = False
+    """It is likely to pass soon, so the last verdict may stand meanwhile."""
+
+
+@dataclass(frozen=True)
+class Look:
+    """What a server tells without being disturbed."""
+
+    kind: str
+    state: LlmState
+    version: str = ""
+    models: tuple[LoadedModel, ...] = ()
+    processes: tuple[str, ...] = ()
+    """The names of the processes that hold its models, if its kind tells."""
+    running: float | None = None
+    waiting: float | None = None
+    counters: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    """All the tokens and seconds that it has counted, by phase."""
+    traffic: Mapping[str, float] = field(default_factory=dict)
+    """Tokens a second of other people's requests, by phase."""
+    chosen: LoadedModel | None = None
+    """The model that may be probed now."""
+    skip: Skip | None = None
+
+    @property
+    def why_not(self) -> str:
+        return self.skip.why if self.skip else ""
+
+
+@dataclass(frozen=True)
+class Completion:
+    first_token_seconds: float
+    seconds: float
+    tokens: int
+    streamed_tokens_per_second: float | None
+    """By our own clock."""
+    decode_tokens_per_second: float | None
+    """By the server's, where it gives it."""
+    prefill_tokens_per_second: float | None
+    queued_seconds: float | None = None
+    load_seconds: float | None = None
+    prompt_seconds: float | None = None
+    """llama.cpp's own time for the prompt, which leaves out moving other prompts to and from its cache."""
+    build: str = ""
+    """Of the llama.cpp that answered, also from behind a proxy."""

@@ -1,0 +1,193 @@
+"""All that the daemon knows at one moment. Scrapes read this, and never the hardware."""
+
+from bisect import bisect_left
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from latmond.core.text import clean
+from latmond.model.llm import MAX_MODELS, Completion, LlmMode, LlmReason, LlmState, LoadedModel, Look
+from latmond.model.probes import Canary, Probe, Reason
+from latmond.model.readings import Quantity
+from latmond.model.records import BaselineRecord, Incident, Kind
+from latmond.model.verdicts import Diagnosis, LatencyVerdict, LeakVerdict, Signal, State
+
+Values = Mapping[Quantity, Mapping[tuple[str, ...], float]]
+"""Readings by quantity, then by labels."""
+
+
+@dataclass(frozen=True)
+class Histogram:
+    bounds: tuple[float, ...]
+    counts: tuple[int, ...]
+    """One for each bound, and one for what lies above them all."""
+    total: float = 0.0
+
+    @classmethod
+    def decades(cls, *steps: float, lowest: int = -4, highest: int = 1) -> "Histogram":
+        """Empty, with these steps in each decade between two powers of ten: 100 µs and 10 s."""
+        bounds = (
+            *(float(f"{step}e{power}") for power in range(lowest, highest) for step in steps),
+            10.0**highest,
+        )
+        return cls(bounds, (0,) * (len(bounds) + 1))
+
+    def plus(self, value: float) -> "Histogram":
+        counts = list(self.counts)
+        counts[bisect_left(self.bounds, value)] += 1
+        return Histogram(self.bounds, tuple(counts), self.total + value)
+
+
+RECENT_PROBES = 360
+
+
+class Point(NamedTuple):
+    """One probe, as it was judged at the time."""
+
+    timestamp: float
+    latency_seconds: float
+    baseline_seconds: float | None
+    alarm: bool
+    after_gap: bool
+
+
+@dataclass(frozen=True)
+class CanaryView:
+    canary: Canary
+    state: State
+    evidence: tuple[str, ...]
+    """Why it is in that state, in short phrases."""
+    signals: frozenset[Signal] | None
+    """None while there is no current verdict."""
+    verdict: LatencyVerdict
+    last: Probe | None
+    """The latest probe, while it is current."""
+    interval_seconds: float
+    runs: int
+    failures: Mapping[Reason, int]
+    latency: Histogram
+    wakeup: Histogram
+    running: Histogram | None
+    waiting: Histogram | None
+    last_success_timestamp: float | None
+    diagnosis: Diagnosis | None = None
+    """While it is busy or saturated."""
+    baseline: BaselineRecord | None = None
+    recent: tuple[Point, ...] = ()
+    """Up to `RECENT_PROBES` that succeeded, oldest first."""
+
+    @property
+    def slowdown_ratio(self) -> float | None:
+        return self.verdict.slowdown_ratio if self.last else None
+
+    def per_second(self, work: str) -> float | None:
+        """The latest probe's `bytes_moved` or `flops`, over its latency."""
+        amount: float | None = getattr(self.last, work, None)
+        return amount / self.last.latency_seconds if self.last and amount else None
+
+
+@dataclass(frozen=True)
+class LlmView:
+    name: str
+    url: str
+    mode: LlmMode
+    state: LlmState | None
+    """None before the first look."""
+    why: str
+    """Why it fails, or is not probed."""
+    failing: bool
+    remedy: str
+    """What would allow a probe."""
+    look: Look | None
+    model: str
+    completion: Completion | None
+    """The latest probe, of `model`, while it is current."""
+    probes: int
+    failures: Mapping[LlmReason, int]
+    first_token: Histogram
+
+    @property
+    def passive(self) -> bool:
+        return self.mode is LlmMode.PASSIVE
+
+    @property
+    def models(self) -> dict[str, LoadedModel]:
+        """By clean name, and bounded."""
+        return {clean(model.name): model for model in self.look.models[:MAX_MODELS]} if self.look else {}
+
+
+@dataclass(frozen=True)
+class WorkerView:
+    backend: str
+    device: str
+    starts: int
+    memory_bytes: Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class LeakView:
+    subject: str
+    used_bytes: float
+    verdict: LeakVerdict
+
+
+@dataclass(frozen=True)
+class SensorView:
+    name: str
+    error: str | None = None
+    failures: int = 0
+    duration_seconds: float | None = None
+    last_success_timestamp: float | None = None
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The host's verdict, in plain words."""
+
+    state: State
+    speed: str
+    memory: str
+    finding: bool
+    """Something is saturated, failing, leaking or slower since an upgrade."""
+    diagnosis: Diagnosis | None = None
+    """Of the worst of what is busy or saturated."""
+
+
+@dataclass(frozen=True)
+class DaemonView:
+    started_timestamp: float
+    reloaded_timestamp: float
+    reload_error: str | None = None
+    gaps: int = 0
+
+
+@dataclass(frozen=True)
+class HistoryView:
+    incidents: tuple[Incident, ...] = ()
+    """The latest, newest first."""
+    counts: Mapping[Kind, int] = field(default_factory=dict)
+    """Since the daemon started."""
+    store_up: bool | None = None
+    store_error: str | None = None
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    timestamp: float
+    summary: Summary
+    canaries: tuple[CanaryView, ...]
+    left_out: Mapping[Canary, str]
+    """Default canaries that found no device, and why."""
+    workers: tuple[WorkerView, ...]
+    leaks: tuple[LeakView, ...]
+    sensors: tuple[SensorView, ...]
+    values: Values
+    daemon: DaemonView
+    llms: tuple[LlmView, ...] = ()
+    history: HistoryView = field(default_factory=HistoryView)
+    pressure: Diagnosis | None = None
+    """The cause of the host's pressure stalls, which count whether or not a canary shows them."""
+
+
+def value_of(values: Values, quantity: Quantity, *labels: str) -> float | None:
+    return values.get(quantity, {}).get(labels)

@@ -1,0 +1,1 @@
+"""Sensors of AMD's GPUs and NPUs on Linux."""

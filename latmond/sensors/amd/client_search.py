@@ -1,0 +1,130 @@
+"""Finds the descriptors that are GPU or NPU clients, a few milliseconds at a time.
+
+Reading every process's fdinfo takes hundreds of milliseconds. So the work is cut into steps of one file,
+written as generators, and two lines of it share each sample's time: looks at likely processes, and a sweep
+of them all.
+"""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from latmond.sensors.amd.fdinfo import accel_node, read_client
+from latmond.sensors.processes.table import ProcfsTable
+
+_LIKELY_SECONDS, _ALL_SECONDS = 0.003, 0.0045
+"""Deadlines from the start. The step under way must also end within the 5 ms."""
+_LOOK_AT_AGES = (0, 1, 2, 4, 8, 16)
+"""In samples. A server opens the device some time after it starts."""
+_LARGEST, _LARGEST_EVERY = 5, 6
+
+_Steps = Iterator[None]
+
+
+class _Look(NamedTuple):
+    young: bool
+    size: int
+    steps: _Steps
+
+
+class ClientSearch:
+    def __init__(self, procfs: str, table: ProcfsTable, clock: Callable[[], float]) -> None:
+        self.found: dict[int, set[str]] = {}
+        """Descriptors by PID. The caller removes those that are no longer clients."""
+        self.unreadable: set[int] = set()
+        self.swept = False
+        """Every process has been tried once."""
+        self.sees_kernel = False
+        """`hidepid` and PID namespaces, which hide other processes, hide kernel threads too."""
+        self._procfs, self._table, self._clock = procfs, table, clock
+        self._turn = 0
+        self._pids: set[int] = set()
+        self._born: dict[int, int] = {}
+        self._due: dict[int, bool] = {}
+        self._looks: dict[int, _Look] = {}
+        self._largest: list[int] = []
+        self._sweep: _Steps | None = None
+
+    def advance(self) -> None:
+        start = self._clock()
+        self._plan(set(self._table.pids()))
+        self._run(self._likely(), start + _LIKELY_SECONDS)
+        self._sweep = self._sweep or self._everything()
+        if self._run(self._sweep, start + _ALL_SECONDS):
+            self._sweep, self.swept = None, True
+
+    def _run(self, steps: _Steps, deadline: float) -> bool:
+        """Whether they ended. One is always taken, so that even a starved thread gets on."""
+        return all(self._clock() < deadline for _ in steps)
+
+    def _plan(self, pids: set[int]) -> None:
+        if self._turn:
+            self._born |= dict.fromkeys(sorted(pids - self._pids), self._turn)
+        ages = {pid: self._turn - born for pid, born in self._born.items() if pid in pids}
+        self._born = {pid: self._born[pid] for pid, age in ages.items() if age < _LOOK_AT_AGES[-1]}
+        if self._turn % _LARGEST_EVERY == 0:
+            self._due = dict.fromkeys(self._largest, False) | self._due
+        self._due |= {pid: True for pid, age in ages.items() if age in _LOOK_AT_AGES}
+        for gone in self._pids - pids:
+            self._due.pop(gone, None)
+            self._looks.pop(gone, None)
+        self.unreadable &= pids
+        self._pids = pids
+        self._turn += 1
+
+    def _likely(self) -> _Steps:
+        """Begun anew each sample, so that a newcomer goes ahead of a look that is under way."""
+        while self._due:
+            pid, young = self._due.popitem()
+            if pid not in self._looks and (process := self._table.read(pid)) and process.memory_bytes:
+                self._looks[pid] = _Look(young, process.memory_bytes, self._look(pid))
+            yield
+        for pid in sorted(self._looks, key=lambda pid: self._looks[pid][:2], reverse=True):
+            # `yield from` would close the look along with this generator.
+            for _ in self._looks[pid].steps:
+                yield
+            del self._looks[pid]
+
+    def _everything(self) -> _Steps:
+        sizes = {}
+        for pid in list(self._pids):
+            if process := self._table.read(pid):
+                self.sees_kernel |= process.kernel
+                if not process.kernel:
+                    sizes[pid] = process.memory_bytes or 0
+            yield
+        order = sorted(sizes, key=sizes.__getitem__, reverse=True)
+        self._largest = order[:_LARGEST]
+        for pid in order:
+            yield from self._look(pid)
+
+    def _look(self, pid: int) -> _Steps:
+        folder = f"{self._procfs}/{pid}"
+        try:
+            descriptors = os.listdir(f"{folder}/fdinfo")
+            yield
+            # Devices are opened early, and so have low numbers, which the kernel lists first.
+            for descriptor in descriptors:
+                if descriptor not in self.found.get(pid, ()) and _is_client(folder, descriptor):
+                    self.found.setdefault(pid, set()).add(descriptor)
+                yield
+            self.unreadable.discard(pid)
+        except OSError as error:
+            if isinstance(error, PermissionError):
+                self.unreadable.add(pid)
+            yield
+
+
+def _is_client(folder: str, descriptor: str) -> bool:
+    """Raises PermissionError."""
+    with suppress(OSError):
+        # Cheaper than fdinfo, which for inotify can be huge, but it takes more privilege.
+        if not os.readlink(f"{folder}/fd/{descriptor}").startswith(("/dev/dri/", "/dev/accel/")):
+            return False
+    try:
+        return bool(read_client(f"{folder}/fdinfo/{descriptor}") or accel_node(folder, descriptor))
+    except PermissionError:
+        raise
+    except OSError:
+        return False

@@ -1,0 +1,145 @@
+"""Who holds GPU and NPU memory, and who runs on them, summed by name."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from latmond.core.gpus import Gpu
+from latmond.model.readings import MemoryUse, Owner, Reading, Sample, UnavailableError
+from latmond.model.readings import Quantity as Q
+from latmond.sensors.amd.client_search import ClientSearch
+from latmond.sensors.amd.fdinfo import Client, accel_node, read_client
+from latmond.sensors.amd.gpu import list_amdgpus
+from latmond.sensors.amd.npu import list_npus
+from latmond.sensors.options import SensorOptions
+from latmond.sensors.processes.engine_time import EngineTime, Usage
+from latmond.sensors.processes.naming import Namer
+from latmond.sensors.processes.selection import choose_names
+from latmond.sensors.processes.table import Process, ProcfsTable
+from latmond.sensors.range_check import Screen
+from latmond.sensors.values import total
+
+_Key = tuple[str, int]
+_POOLS = {"gpu": ("gtt", "vram"), "npu": ("npu",)}
+
+
+class _Held(NamedTuple):
+    client: Client
+    device: str
+    process: Process
+    name: str
+
+
+class GpuClientsSensor:
+    name = "gpu_clients"
+
+    def __init__(self, options: SensorOptions, clock: Callable[[], float] = time.perf_counter) -> None:
+        self._options = options
+        self._table = ProcfsTable(options)
+        self._namer = Namer(self._table)
+        self._search = ClientSearch(str(options.procfs), self._table, clock)
+        self._owners: dict[_Key, int] = {}
+        self._engine_time = EngineTime(dips_recover=True)
+
+    def read(self, now: float) -> Sample:
+        gpus, npus = list_amdgpus(self._options.sysfs), list_npus(self._options.sysfs)
+        devices = {gpu.address: gpu.name for gpu in gpus} | {npu.address: npu.name for npu in npus}
+        if not devices:
+            raise UnavailableError(f"no AMD GPU or NPU in {self._options.sysfs}/class")
+        self._search.advance()
+        held = self._held(devices, {npu.node: npu.address for npu in npus})
+        named: dict[str, list[_Held]] = defaultdict(list)
+        for each in held:
+            named[each.name].append(each)
+        sizes = {name: sum(sum(each.client.memory.values()) for each in own) for name, own in named.items()}
+        usages = (
+            Usage((client.address, client.number), name, device, client.engine_seconds)
+            for client, device, _, name in held
+            if client.engine_seconds is not None
+        )
+        seconds, growth = self._engine_time.update(now, usages)
+        chosen = choose_names(self._options, sizes, growth)
+        readings = [Reading(Q.PROCESS_ENGINE, s, key) for key, s in seconds.items() if key[0] in chosen]
+        holders = Counter(key for key, _ in {((h.name, h.device), h.process.pid) for h in held})
+        # The clients of an older NPU driver have no figure to be ranked by.
+        on_npu = sorted({name for name, device in holders if device.startswith("npu")})
+        chosen.update(on_npu[: self._options.top])
+        readings += (Reading(Q.PROCESS_DEVICE_OPEN, n, key) for key, n in holders.items() if key[0] in chosen)
+        parts = [part for name in sorted(chosen) for part in _memory(name, named[name])]
+        if self._search.swept:
+            readings.append(Reading(Q.PROCESSES_UNREADABLE, len(self._search.unreadable)))
+            parts += (self._unowned(gpu, held) for gpu in gpus)
+        return Sample(
+            (*readings, *(reading for part in parts for reading in part.readings)),
+            tuple(use for part in parts for use in part.uses),
+        )
+
+    def _client(self, pid: int, descriptor: str, nodes: Mapping[str, str]) -> Client | None:
+        """`nodes` has the address of each NPU. Raises OSError."""
+        folder = f"{self._options.procfs}/{pid}"
+        if client := read_client(f"{folder}/fdinfo/{descriptor}"):
+            return client
+        address = nodes.get(accel_node(folder, descriptor) or "")
+        return Client(address, -pid, {}, None) if address else None
+
+    def _clients(self, nodes: Mapping[str, str]) -> Iterator[tuple[Process, Client]]:
+        """Reads every known descriptor, and forgets those that are no longer clients."""
+        found = self._search.found
+        for pid in list(found):
+            descriptors = found.pop(pid)
+            if process := self._table.read(pid):
+                for descriptor in descriptors:
+                    with suppress(OSError):
+                        if client := self._client(pid, descriptor, nodes):
+                            found.setdefault(pid, set()).add(descriptor)
+                            yield process, client
+
+    def _held(self, devices: Mapping[str, str], nodes: Mapping[str, str]) -> list[_Held]:
+        """Each client once. A shared one stays with its owner, and at first goes to the largest process."""
+        held: dict[_Key, _Held] = {}
+        clients = sorted(self._clients(nodes), key=lambda p: (-(p[0].memory_bytes or 0), p[0].pid))
+        for process, client in clients:
+            key = client.address, client.number
+            if client.address in devices and (key not in held or self._owners.get(key) == process.pid):
+                held[key] = _Held(client, devices[client.address], process, self._namer.name(process))
+        self._owners = {key: each.process.pid for key, each in held.items()}
+        self._namer.keep(self._search.found)
+        return list(held.values())
+
+    def _unowned(self, gpu: Gpu, held: Sequence[_Held]) -> Sample:
+        # The amdgpu sensor counts this file's rejected values.
+        used = Screen().number(gpu.folder / "mem_info_gtt_used", Q.DEVICE_MEMORY_USED)
+        if used is None:
+            return Sample()
+        # A buffer that two clients share shows in both, so the sum can exceed the whole.
+        size = max(
+            used - sum(each.client.memory.get("gtt", 0) for each in held if each.device == gpu.name), 0
+        )
+        # Where a process is hidden, growth may be its ordinary work.
+        telling = self._search.sees_kernel and not self._search.unreadable
+        return Sample(
+            (Reading(Q.DEVICE_MEMORY_UNOWNED, size, (gpu.name, "gtt")),),
+            (MemoryUse(f"{gpu.name} (unowned)", size, gpu=gpu.name),) if telling else (),
+        )
+
+
+def _memory(name: str, held: Sequence[_Held]) -> Iterator[Sample]:
+    for kind, pools in _POOLS.items():
+        own = [each for each in held if each.device.startswith(kind)]
+        sizes = {pool: total(each.client.memory.get(pool) for each in own) for pool in pools}
+        if (used := total(sizes.values())) is not None:
+            parts: dict[Owner, float] = {}
+            for client, _, process, _ in own:
+                owner = process.pid, process.started
+                parts[owner] = parts.get(owner, 0) + sum(client.memory.get(pool, 0) for pool in pools)
+            gpu = (
+                max(own, key=lambda each: sum(each.client.memory.values())).device if kind == "gpu" else None
+            )
+            yield Sample(
+                tuple(
+                    Reading(Q.PROCESS_MEMORY, s, (name, pool)) for pool, s in sizes.items() if s is not None
+                ),
+                (MemoryUse(f"{name} ({kind})", used, None, frozenset(parts), gpu, parts),),
+            )

@@ -1,0 +1,1 @@
+"""Sensors of the machine as a whole: memory, CPU, pressure and power."""

@@ -1,0 +1,79 @@
+"""How the cgroups of the tracked processes hold them back."""
+
+import itertools
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from latmond.sensors.host.cgroup import (
+    Cgroups,
+    Group,
+    Membership,
+    read_cpu_limit,
+    read_memory_limit,
+    tightest,
+)
+from latmond.sensors.processes.table import Process
+from latmond.sensors.values import Rates
+
+_REFRESH_SCANS = 4  # Mounts hardly ever change.
+
+
+class Limits(NamedTuple):
+    """The worst among a name's processes, and among their groups' ancestors."""
+
+    room_bytes: int | None = None
+    throttled_ratio: float | None = None
+
+
+class ProcessLimits:
+    def __init__(self, cgroups: Cgroups) -> None:
+        self._cgroups = cgroups
+        self._scans = itertools.count()
+        self._memberships: dict[tuple[int, float], Membership] = {}
+        self._throttled: Rates[Group] = Rates()
+        self._periods: Rates[Group] = Rates()
+
+    def refresh(self) -> None:
+        """Forget which group each process is in, since processes can be moved."""
+        if next(self._scans) % _REFRESH_SCANS == 0:
+            self._cgroups.refresh()
+        self._memberships.clear()
+
+    def read(self, now: float, named: Mapping[str, Iterable[Process]]) -> dict[str, Limits]:
+        """The limits of each name. A group is read once, however many processes share it."""
+        memberships = {name: set(map(self._membership, members)) for name, members in named.items()}
+        everyone = set[Membership]().union(*memberships.values())
+        memory = {
+            group: read_memory_limit(group) for group in {group for each in everyone for group in each.memory}
+        }
+        shares = self._shares(now, {group for each in everyone for group in each.cpu})
+        limits = {}
+        for name, own in memberships.items():
+            limit = tightest(memory[group] for each in own for group in each.memory)
+            share = max(
+                (shares[group] for each in own for group in each.cpu if group in shares), default=None
+            )
+            limits[name] = Limits(limit.room_bytes if limit else None, share)
+        return limits
+
+    def _membership(self, process: Process) -> Membership:
+        key = (process.pid, process.started)
+        if key not in self._memberships:
+            try:
+                self._memberships[key] = self._cgroups.membership(process.pid)
+            except (OSError, ValueError):
+                return Membership()
+        return self._memberships[key]
+
+    def _shares(self, now: float, groups: Iterable[Group]) -> dict[Group, float]:
+        throttled, periods = {}, {}
+        for group in groups:
+            if (limit := read_cpu_limit(group)) and limit.throttled_seconds is not None:
+                throttled[group] = limit.throttled_seconds
+                if limit.throttled_period_seconds is not None:
+                    periods[group] = limit.throttled_period_seconds
+        # The kernel sums throttled time over CPUs, so one short burst on many would pass for a long
+        # stall. It cannot have lasted longer than the periods in which it happened.
+        bounds = self._periods.update(now, periods)
+        shares = self._throttled.update(now, throttled)
+        return {group: min(share, bounds.get(group) or 1.0, 1.0) for group, share in shares.items()}

@@ -1,0 +1,67 @@
+"""What a process is called in labels and in verdicts."""
+
+import re
+from collections.abc import Container, Hashable, Sequence
+
+from latmond.core.text import clean
+from latmond.sensors.processes.interpreters import base_name, is_interpreter, parse_script
+from latmond.sensors.processes.table import Process, ProcessTable
+
+_COMM_BYTES = 15
+# Node and PyTorch name their main thread, and that renames the process.
+_THREAD_NAMES = (b"MainThread", b"node-MainThread", b"pt_main_thread")
+_RESERVED_SUBJECT = re.compile(r"(host|cpu|soc|[gn]pu\d+|.* \((gpu|npu|unowned)\))( \(process\))*")
+
+
+def process_name(comm: bytes, arguments: Sequence[bytes]) -> str:
+    """A clean name that is never empty, and holds no argument but a script or a module."""
+    name = comm
+    if arguments:
+        if comm in _THREAD_NAMES and is_interpreter(program := base_name(arguments[0])):
+            name = program
+        elif len(comm) >= _COMM_BYTES:
+            name = _uncut(comm, arguments)
+        if is_interpreter(name):
+            name = parse_script(arguments) or name
+    return clean(name) or "(unnamed)"
+
+
+def _uncut(comm: bytes, arguments: Sequence[bytes]) -> bytes:
+    # A script run through its #! line gives the process its name, but is not the first argument.
+    for name in (base_name(arguments[0]), parse_script(arguments)):
+        if len(arguments) > 1 and name and name.startswith(comm):
+            return name
+    # A lone argument may be a title that the process wrote, with its real arguments after a space.
+    found = re.search(rb"(?:^|/)(%b[^\s/]*)(?:\s|$)" % re.escape(comm), arguments[0])
+    return found[1] if found else comm
+
+
+def memory_subject(name: str) -> str:
+    """The subject of a process's memory, which must not be taken for the host's or a device's."""
+    return f"{name} (process)" if _RESERVED_SUBJECT.fullmatch(name) else name
+
+
+class Namer:
+    """Names processes, reading a command line only where it matters, and only once."""
+
+    def __init__(self, table: ProcessTable) -> None:
+        self._table = table
+        self._names: dict[int, tuple[Hashable, str]] = {}
+
+    def name(self, process: Process) -> str:
+        comm = process.comm
+        identity = (process.started, comm, process.image)
+        cached = self._names.get(process.pid)
+        if cached and cached[0] == identity:
+            return cached[1]
+        wanted = len(comm) >= _COMM_BYTES or comm in _THREAD_NAMES or is_interpreter(comm)
+        arguments = self._table.arguments(process.pid) if wanted else []
+        name = process_name(comm, arguments)
+        # The command line is empty for a moment during exec. Only a kernel thread's stays so.
+        if arguments or not wanted or process.memory_bytes is None:
+            self._names[process.pid] = (identity, name)
+        return name
+
+    def keep(self, pids: Container[int]) -> None:
+        """Forget every other process."""
+        self._names = {pid: entry for pid, entry in self._names.items() if pid in pids}

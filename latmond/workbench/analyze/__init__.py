@@ -1,0 +1,1 @@
+"""`latmond analyze`: the detectors, over the owner's own files."""

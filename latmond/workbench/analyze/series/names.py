@@ -1,0 +1,149 @@
+"""What the name of a column, or the unit in a cell, says of its numbers."""
+
+import re
+import unicodedata
+
+from latmond.core.units import GIB, KIB, MIB, TIB
+from latmond.workbench.analyze.series.model import OTHER, Kind, Unit
+
+
+def _units(kind: Kind, scales: dict[str, float]) -> dict[str, Unit]:
+    return {name: Unit(kind, scale) for names, scale in scales.items() for name in names.split()}
+
+
+_UNITS = _units(
+    Kind.LATENCY,
+    {
+        "ns nsec nanos nanoseconds": 1e-9,
+        "us μs usec usecs micros microseconds": 1e-6,
+        "ms msec msecs millis millisecond milliseconds": 1e-3,
+        "s sec secs second seconds": 1,
+        "min mins minute minutes": 60,
+        "h hr hrs hour hours": 3600,
+        "day days": 86400,
+        "week weeks": 7 * 86400,
+        "year years": 365 * 86400,
+    },
+) | _units(
+    Kind.MEMORY,
+    {"b byte bytes": 1, "kb kilobytes": 1e3, "mb megabytes": 1e6, "gb gigabytes": 1e9, "tb": 1e12}
+    | {"kib ki": KIB, "mib mi": MIB, "gib gi": GIB, "tib ti": TIB},
+)
+# In a name these are more often a minimum, a window or a label than a unit.
+_WEAK = {"min", "h", "hr", "hour", "day", "week", "year", "second", "b", "ki", "mi", "gi", "ti"}
+_THROUGHPUT = re.compile(
+    r"\b(tps|qps|rps|fps|(t|toks?|tokens?|it|req|requests?|ops|samples|images) (per )?(s|sec|second))\b"
+)
+_RATE = re.compile(r"\bper (s|sec|second|min|minute|h|hour)\b|\b([kmg]i?b|bytes) (s|sec)\b")
+_OTHER = {"%", "percent", "pct", "ratio", "w", "watts", "hz", "mhz", "hertz", "celsius", "count"}
+_OTHER_ANYWHERE = {"%", "clocks", "temperature", "utilization"}
+_KINDS = {
+    Kind.THROUGHPUT: {"throughput"},
+    Kind.LATENCY: {"latency", "latencies", "duration", "ttft", "itl", "tpot", "rtt", "delay", "time"},
+    Kind.MEMORY: {"memory", "mem", "ram", "vram", "gtt", "rss", "pss", "uss", "vsz", "heap", "swap"}
+    | {"res", "virt", "resident", "footprint"},
+}
+_STAMPS = {"timestamp", "date", "datetime", "unixtime"}
+_CLOCKS = _STAMPS | {"time", "ts", "t", "elapsed", "uptime", "epoch", "unix", "seconds", "when"}
+_COUNTERS = {"index", "idx", "id", "i", "n", "run", "iteration", "iter", "step", "sample", "pid", "nproc"}
+_COUNTERS |= {"epoch"}
+_DURATIONS = _KINDS[Kind.LATENCY] - {"time"}
+_SPANS = _DURATIONS | {"elapsed", "uptime", "etime", "runtime", "took", "real"}
+_TRAFFIC = {"sent", "received", "recv", "rx", "tx", "read", "write", "written", "downloaded", "uploaded"}
+_TOKENS = re.compile(
+    r"\b(tok|toks|tokens?|ntokens|eval count|(predicted|prompt) n|n (predicted|decoded|gen)"
+    r"|(output|input|prompt|completion|response|reply|gen) (len|lens|length))\b"
+)
+_NOT_COUNTS = {"per", "max", "limit", "cached", "cache", "cumulative", "id", "rate", "speed", "budget"}
+
+
+def words(name: str) -> list[str]:
+    """Without Prometheus's labels."""
+    name = unicodedata.normalize("NFKC", name.partition("{")[0])
+    name = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", name)
+    return re.findall(r"[^\W_]+|%", name.lower().replace("/", " per "))
+
+
+def parse_unit(text: str) -> Unit | None:
+    """From `ms`, `MiB`, `tokens/s` or `ms/token`."""
+    phrase = " ".join(words(text))
+    if _THROUGHPUT.fullmatch(phrase):
+        return Unit(Kind.THROUGHPUT)
+    return _UNITS.get(re.sub(r" per (token|tok|it|op|run)$", "", phrase))
+
+
+def _unit_in_name(name: str) -> Unit | None:
+    parts = words(name)
+    for bracketed in re.findall(r"[\[(]([^\[\]()]*)[\])]", name.partition("{")[0]):
+        if unit := parse_unit(bracketed):
+            return unit
+    if _THROUGHPUT.search(phrase := " ".join(parts)):
+        return Unit(Kind.THROUGHPUT)
+    if _RATE.search(phrase) or _OTHER.intersection(parts[-1:]) or _OTHER_ANYWHERE.intersection(parts):
+        return OTHER
+    if re.search(r"(seconds|bytes) (total|sum|bucket)$", phrase):  # Prometheus's counters
+        return OTHER
+    stated = [part for part in parts if part in _UNITS and part not in _WEAK]
+    if stated and (stated[-1] != "s" or parts[-1] == "s" or "s per" in phrase):
+        return _UNITS[stated[-1]]
+    return None
+
+
+def unit_in_name(name: str) -> Unit | None:
+    unit = _unit_in_name(name)
+    traffic = _TRAFFIC.intersection(words(name)) and kind_in_name(name) is not Kind.MEMORY
+    return OTHER if unit and unit.kind is Kind.MEMORY and traffic else unit
+
+
+def kind_in_name(name: str) -> Kind | None:
+    parts = words(name)
+    return next((kind for kind, signs in _KINDS.items() if signs.intersection(parts)), None)
+
+
+def is_latency(name: str) -> bool:
+    """It says so outright, as `time` and `wall_s` do not."""
+    return bool({*_DURATIONS, "response"}.intersection(words(name)))
+
+
+def is_duration(name: str) -> bool:
+    """It holds lengths of time, never times of day."""
+    return bool(_SPANS.intersection(words(name)))
+
+
+def is_token_count(name: str) -> bool:
+    parts = words(name)
+    measured = (unit_in_name(name) and parts[-1] != "count") or kind_in_name(name)
+    return bool(_TOKENS.search(" ".join(parts))) and not (measured or _NOT_COUNTS.intersection(parts))
+
+
+def is_prompt_count(name: str) -> bool:
+    return bool({"prompt", "input", "in", "context", "prefill"}.intersection(words(name)))
+
+
+def is_per_token(name: str) -> bool:
+    return bool(re.search(r"\b(itl|tpot|(per|inter) (\w+ )?(tok|token))\b", " ".join(words(name))))
+
+
+def is_before_reply(name: str) -> bool:
+    """It times what happens before the first token, so the reply's length has no part in it."""
+    return bool({"ttft", "first", "prompt", "prefill", "queue", "wait", "load"}.intersection(words(name)))
+
+
+def is_free_memory(name: str) -> bool:
+    return any(re.search(r"(?<!un)(free|avail|available)$", part) for part in words(name))
+
+
+def is_counter(name: str) -> bool:
+    """It numbers the rows."""
+    return _COUNTERS.issuperset(words(name)) and "{" not in name
+
+
+def is_clock(name: str) -> bool:
+    """It may hold the time of each row: `Time (s)` may, `response time` does not."""
+    parts = set(words(name))
+    return is_stamp(name) or bool(parts & _CLOCKS and parts <= {*_CLOCKS, *_UNITS, "utc", "stamp"})
+
+
+def is_stamp(name: str) -> bool:
+    """It can hold nothing but the time of each row."""
+    return bool(_STAMPS.intersection(words(name)))

@@ -1,0 +1,138 @@
+"""CSV, TSV and bare numbers, from Grafana, spreadsheets, nvidia-smi, psrecord and llama-bench."""
+
+import re
+from array import array
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
+
+from latmond.core.errors import InputError
+from latmond.core.text import clean
+from latmond.core.units import MIB
+from latmond.workbench.analyze.series import names
+from latmond.workbench.analyze.series.cells import column_types, why_unread
+from latmond.workbench.analyze.series.clock import Clock, find_clock, find_column
+from latmond.workbench.analyze.series.documents import llama_bench_runs
+from latmond.workbench.analyze.series.frames import Frame, read_frames
+from latmond.workbench.analyze.series.layout import Cell
+from latmond.workbench.analyze.series.model import MAX_SERIES, OTHER, Column, Decimal, Hints, Kind, Unit
+from latmond.workbench.analyze.series.numbers import (
+    decimal_mark,
+    is_missing,
+    may_group_with_points,
+    parse_numbers,
+    unit_in_cells,
+)
+
+# psrecord says MB, or nothing, and means MiB.
+_PSRECORD = dict.fromkeys(("mem_real", "mem_virtual"), Unit(Kind.MEMORY, MIB))
+_LABELS = {"index", "gpu", "uuid", "pid", "name", "host", "instance", "device", "series", "metric", "process"}
+_LABELS |= {"model", "canary", "pod", "container", "gpu uuid", "pci bus id", "process name"}
+
+
+def _cells(frame: Frame, index: int, column: Column) -> list[str]:
+    """A duration such as `02:30` is minutes and seconds, unless the column's name says `hh:mm`."""
+    cells = frame.cells(index)
+    if not re.fullmatch(r"\d+:\d\d", frame.sample(index)[0]):
+        return cells
+    if re.search(r"h:mm(?!:s)", column.name, re.I):
+        return [cell + ":00" if cell.count(":") == 1 else cell for cell in cells]
+    column.notes.append(
+        f"Read '{clean(column.name)}' as minutes and seconds. "
+        "If it is hours and minutes, add (hh:mm) to its name."
+    )
+    return cells
+
+
+def _numeric(frame: Frame, types: Sequence[Cell | None], hints: Hints) -> dict[int, Column]:
+    indexes = [index for index, found in enumerate(types) if found is Cell.NUMBER]
+    doubt = any("," in text or may_group_with_points(text) for text in map(frame.text, indexes))
+    usual = decimal_mark(map(frame.text, indexes)) if doubt else Decimal.POINT
+    singled_out = hints.columns or sum(not names.is_clock(frame.names[index]) for index in indexes) == 1
+    asked = hints.wanted if singled_out else None
+    columns = {}
+    for index in indexes:
+        name = frame.names[index]
+        column = columns[index] = Column(name, (), position=index + 1, named=bool(frame.header))
+        mark = hints.decimal or (decimal_mark([frame.text(index)]) if doubt else None) or usual
+        kind = (names.unit_in_name(name) or OTHER).kind or names.kind_in_name(name) or asked
+        if frame.last_cell_cut and index == len(types) - 1:
+            column.notes.append(f"Left out the number that ends {frame.place(-1)}, which looks cut short.")
+        try:
+            column.values, unit = parse_numbers(_cells(frame, index, column), frame.place, mark, kind)
+        except InputError as error:
+            column.problem, column.unit = str(error), unit_in_cells(frame.cells(index)[:50])
+        else:
+            column.unit = unit or (_PSRECORD.get(frame.keys[index]) if "elapsed_time" in frame.keys else None)
+    return columns
+
+
+def _keys(frame: Frame, types: Sequence[Cell | None], clock: Clock, hints: Hints) -> list[int]:
+    """The columns that tell apart series whose rows take turns, such as those of two GPUs."""
+    if hints.split_by:
+        return [find_column(frame, wanted, "--split-by") for wanted in hints.split_by]
+    rows = len(frame.lines)
+    shared = clock.times and 3 * sum(map(float.__eq__, clock.times, clock.times[1:])) >= rows
+    return [
+        index
+        for index, name in enumerate(frame.names)
+        if " ".join(names.words(name)) in _LABELS or (shared and types[index] is Cell.TEXT)
+        if index != clock.index and 1 < len(set(frame.cells(index))) <= min(rows / 2, MAX_SERIES)
+    ]
+
+
+def _split(frame: Frame, keys: Sequence[int], columns: Sequence[Column]) -> Iterator[Column]:
+    groups: defaultdict[tuple[str, ...], array[int]] = defaultdict(lambda: array("I"))
+    for row, labels in enumerate(zip(*map(frame.cells, keys), strict=True)):
+        groups[labels].append(row)
+        if len(groups) > MAX_SERIES:
+            raise InputError(f"holds more than {MAX_SERIES} series; see --split-by")
+    for labels, rows in groups.items():
+        pairs = ", ".join(f'{frame.names[key]}="{label}"' for key, label in zip(keys, labels, strict=True))
+        for column in columns:
+            values, times = (
+                each and array("d", map(each.__getitem__, rows)) for each in (column.values, column.times)
+            )
+            yield replace(column, group=f"{{{pairs}}}", values=values or (), times=times)
+
+
+def read_frame(frame: Frame, hints: Hints) -> Iterator[Column]:
+    indexes = range(len(frame.names))
+    if {"avg_ns", "n_prompt", "n_gen"} <= set(frame.keys):
+        rows = (
+            dict(zip(frame.keys, row, strict=True)) for row in zip(*map(frame.cells, indexes), strict=True)
+        )
+        return llama_bench_runs([row for row in rows if not is_missing(row["n_gen"])])
+    types = column_types(frame)
+    numeric = _numeric(frame, types, hints)
+    clock = find_clock(frame, types, numeric, hints)
+    keys = _keys(frame, types, clock, hints)
+    others = [index for index in indexes if index not in (clock.index, clock.hour_index, *keys)]
+    unread = {
+        index: why_unread(frame, index, types[index])
+        for index in others
+        if index not in numeric and " ".join(names.words(frame.names[index])) not in _LABELS
+    }
+    notes = [*frame.notes, *filter(None, [clock.note])]
+    if clock.index in numeric:
+        notes += numeric[clock.index].notes
+    if not hints.columns:
+        notes += filter(None, unread.values())
+    columns = [
+        replace(numeric[index], times=clock.times, dated=clock.dated, notes=notes + numeric[index].notes)
+        for index in others
+        if index in numeric
+    ]
+    if not columns:
+        return (
+            Column(frame.names[index], (), problem=f"holds no column of numbers. {why}")
+            for index, why in unread.items()
+            if why
+        )
+    return _split(frame, keys, columns) if keys else iter(columns)
+
+
+def read_table(lines: Iterator[str], hints: Hints, open_line: int | None) -> Iterator[Column]:
+    frames = read_frames(lines, hints.decimal, open_line)
+    return chain.from_iterable(read_frame(frame, hints) for frame in frames)

@@ -1,0 +1,1 @@
+"""`latmond profile` and `latmond compare`."""

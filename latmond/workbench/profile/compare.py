@@ -1,0 +1,210 @@
+"""Runs targets in turns, and ranks them beside any saved profiles."""
+
+import random
+import time
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import pairwise
+from pathlib import Path
+
+from latmond.core.stats import Summary, median, summarize
+from latmond.core.text import clean
+from latmond.model.probes import Canary
+from latmond.workbench.profile.agreement import Outputs, differences
+from latmond.workbench.profile.files import Saved
+from latmond.workbench.profile.grading import score, variation
+from latmond.workbench.profile.measure import Progress, count_bad
+from latmond.workbench.profile.runners import Runner, running
+from latmond.workbench.profile.speedup import Speedup, Totals, paired, paired_means, unpaired, unpaired_means
+from latmond.workbench.profile.targets import BUILT_IN, Target
+
+MAX_SAMPLES = 1_000_000
+_TURN_SECONDS, _TURN_RUNS, _LEAST_TURNS = 0.01, 200, 2
+_STRETCHES = 8
+
+
+@dataclass
+class Entry:
+    name: str
+    target: Target | None = None
+    """None for a saved profile."""
+    samples: list[float] = field(default_factory=list)
+    rounds: list[list[float]] = field(default_factory=list)
+    """Each turn's median, by round. For a saved profile, the samples of each stretch."""
+    peaks: list[float] = field(default_factory=list)
+    device: str | None = None
+    wrong: bool = False
+    round_starts: list[int] = field(default_factory=list)
+    """Where each round or stretch begins in `samples`."""
+    outputs: Outputs = field(default_factory=Outputs)
+    difference: str | None = None
+    """How its outputs differ from those of the first target whose outputs are known."""
+
+    @cached_property
+    def totals(self) -> Totals:
+        edges = pairwise([*(self.round_starts or [0]), len(self.samples)])
+        return [(sum(self.samples[start:end]), end - start) for start, end in edges]
+
+    @cached_property
+    def latency(self) -> Summary:
+        return summarize(self.samples)
+
+    @property
+    def memory(self) -> float | None:
+        return median(self.peaks) if self.peaks else None
+
+
+def saved_entry(name: str, saved: Saved) -> Entry:
+    samples, peak = saved.samples_seconds, saved.peak_memory_bytes
+    size = -(-len(samples) // _STRETCHES)
+    starts = list(range(0, len(samples), size))
+    stretches = [samples[at : at + size] for at in starts]
+    wrong = any(each.get("kind") == "outputs" for each in saved.bottlenecks)
+    device = clean(saved.device) if saved.device else None
+    entry = Entry(clean(name, 200), None, samples, stretches, [peak] if peak else [], device, wrong, starts)
+    if saved.outputs and saved.name.partition(" on ")[0] not in BUILT_IN:
+        entry.outputs = Outputs([], saved.outputs.values, saved.outputs.min, saved.outputs.max)
+    return entry
+
+
+def _is_own(target: Target) -> bool:
+    return isinstance(target.what, Canary) and target.what.model not in BUILT_IN
+
+
+async def _start(entry: Entry, runner: Runner, scratch: Path) -> None:
+    entry.device = (await runner.load())["device"]
+    # The first run's outputs, since later ones may depend on how many runs there were.
+    if _is_own(runner.target) and len(files := entry.outputs.files) < 2:
+        files.append(scratch / f"outputs-{id(entry)}-{len(files)}")
+        await runner.ask("save", path=str(files[-1]))
+    await runner.time(_TURN_SECONDS, _TURN_RUNS)
+    entry.rounds.append([])
+    entry.round_starts.append(len(entry.samples))
+
+
+async def _finish(entry: Entry, runner: Runner) -> None:
+    entry.peaks += filter(None, [await runner.peak_memory()])
+    facts = await runner.inspect()
+    entry.wrong |= bool(facts.get("wrong") or count_bad(facts.get("outputs")))
+    if _is_own(runner.target) and (found := facts["outputs"]):
+        entry.outputs = Outputs(entry.outputs.files, found["values"], found["min"], found["max"])
+
+
+async def _round(entries: Sequence[Entry], seconds: float, samples: float, scratch: Path) -> None:
+    """Fresh workers, since a process keeps its luck with memory and cores for life. Order is by chance."""
+    async with AsyncExitStack() as stack:
+        runners = []
+        for entry in random.sample(entries, len(entries)):
+            assert entry.target
+            runner = await stack.enter_async_context(running(entry.target, scratch))
+            await _start(entry, runner, scratch)
+            runners.append((entry, runner))
+        end = time.perf_counter() + seconds * len(entries)
+        while len(entries[0].rounds[-1]) < _LEAST_TURNS or (
+            time.perf_counter() < end and all(len(entry.samples) < samples for entry in entries)
+        ):
+            random.shuffle(runners)
+            for entry, runner in runners:
+                lengths = [length for _, length in await runner.time(_TURN_SECONDS, _TURN_RUNS)]
+                entry.samples += lengths
+                # The first finds another's data in the caches, so it is not typical.
+                entry.rounds[-1].append(median(lengths[1:] or lengths))
+        for entry, runner in runners:
+            await _finish(entry, runner)
+
+
+async def interleave(
+    entries: Sequence[Entry], rounds: int, seconds: float, scratch: Path, show: Progress = lambda _: None
+) -> None:
+    """Fills in those that are not saved. `seconds` is for each of them, over all rounds."""
+    if live := [entry for entry in entries if entry.target]:
+        for done in range(1, rounds + 1):
+            await _round(live, seconds / rounds, MAX_SAMPLES * done / rounds, scratch)
+            show(done / rounds)
+
+
+async def compare_outputs(entries: Sequence[Entry]) -> None:
+    """Fills in each `difference`. The scratch folder of `interleave` must still be there."""
+    if (
+        len(
+            known := [
+                entry
+                for entry in entries
+                if (entry.outputs.files or entry.outputs.values) and not entry.wrong
+            ]
+        )
+        > 1
+    ):
+        found = await differences(known[0].outputs, [entry.outputs for entry in known[1:]])
+        for entry, difference in zip(known[1:], found, strict=True):
+            if difference:
+                entry.difference = f"{entry.name} gives other outputs than {known[0].name}: {difference}"
+
+
+def speedup(first: Entry, other: Entry, comparisons: int = 1) -> Speedup:
+    """That of a typical run, which noise disturbs least, unless the means show that it misleads."""
+    comparisons *= 2  # Either interval may be the one that is wrong.
+    if first.target and other.target:
+        rounds = zip(first.rounds, other.rounds, strict=True)
+        ratios = [median(a / b for a, b in zip(*turns, strict=True)) for turns in rounds]
+        typical, mean = paired(ratios, comparisons), paired_means(first.totals, other.totals, comparisons)
+    else:
+        medians = [*map(median, first.rounds)], [*map(median, other.rounds)]
+        typical = unpaired(*medians, comparisons)
+        mean = unpaired_means(first.totals, other.totals, medians, comparisons)
+    return typical if mean.low <= typical.ratio <= mean.high else mean
+
+
+def may_win(entry: Entry, entries: Sequence[Entry]) -> bool:
+    """Where outputs differ, nothing tells which are right, unless another target bears out the first's."""
+    agreeing = [each for each in entries if not (each.wrong or each.difference)]
+    disputed = len(agreeing) < 2 and any(each.difference for each in entries)
+    return not (entry.wrong or entry.difference or disputed)
+
+
+@dataclass(frozen=True)
+class Standing:
+    entry: Entry
+    speedup: Speedup | None
+    """Over the first entry."""
+    score: int | None
+    """None where its outputs are in dispute."""
+
+    @property
+    def ratio(self) -> float:
+        return self.speedup.ratio if self.speedup else 1.0
+
+    def slower_than(self, limit: float) -> bool:
+        """By the estimate alone."""
+        return 1 / self.ratio > 1 + limit
+
+
+def rank(entries: Sequence[Entry]) -> list[Standing]:
+    """The fastest and the leanest set the budget of the score."""
+    speedups = [None, *(speedup(entries[0], other, len(entries) - 1) for other in entries[1:])]
+    ratios = [each.ratio if each else 1.0 for each in speedups]
+    sound = [(ratio, entry) for ratio, entry in zip(ratios, entries, strict=True) if may_win(entry, entries)]
+    fastest = max((ratio for ratio, _ in sound), default=1.0)
+    # Memory counts for all or for none, or not knowing it would be an advantage.
+    least = min((entry.memory or 0 for _, entry in sound), default=0)
+    standings = []
+    for entry, found, ratio in zip(entries, speedups, ratios, strict=True):
+        memory = entry.memory / least if entry.memory and least else None
+        total = score(fastest / ratio, memory, variation(entry.latency))[0]
+        unranked = 0 if entry.wrong else None
+        standings.append(Standing(entry, found, total if may_win(entry, entries) else unranked))
+    return standings
+
+
+def winners(standings: Sequence[Standing]) -> dict[str, Standing]:
+    entries = [each.entry for each in standings]
+    sound = [each for each in standings if may_win(each.entry, entries)]
+    weighed = [each for each in sound if each.entry.memory]
+    found = {
+        "fastest": max(sound, key=lambda each: each.ratio, default=None),
+        "leanest": min(weighed, key=lambda each: each.entry.memory or 0, default=None),
+        "best_overall": max(sound, key=lambda each: each.score or 0, default=None),
+    }
+    return {title: each for title, each in found.items() if each}

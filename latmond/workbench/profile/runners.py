@@ -1,0 +1,183 @@
+"""Runs a target: a model in a supervised worker of its own, or completions on an LLM server."""
+
+import asyncio
+import os
+import signal
+import time
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from latmond.canaries.pool import THREAD_VARIABLES
+from latmond.children.supervisor import Child, ChildError, Message
+from latmond.core.errors import InputError
+from latmond.core.stats import median
+from latmond.core.text import clean
+from latmond.model.llm import REMOTE, Completion, LlmError, LlmTarget, Look, NoChatError
+from latmond.model.probes import Canary
+from latmond.workbench.profile.meters import memory_of, memory_with_children
+from latmond.workbench.profile.targets import Target
+
+if TYPE_CHECKING:
+    from latmond.llm.server import LlmServer
+
+_LLM_FIGURES = ("tokens", "first_token_seconds", "decode_tokens_per_second", "prefill_tokens_per_second")
+_WATCH_SECONDS, _WATCH_SHARE = 0.02, 0.1
+"""How often a function's child processes are looked at, and the most of a core that this may take."""
+
+Facts = dict[str, Any]
+"""Fields of a Profile."""
+
+
+class Runner(ABC):
+    """Every method raises InputError, with the target's name, where the target fails."""
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+
+    @abstractmethod
+    async def load(self) -> Facts:
+        """Makes it ready, and runs it once."""
+
+    @abstractmethod
+    async def time(self, seconds: float, runs: int) -> list[tuple[float, float]]:
+        """The start and length of one run or more, until either limit is reached."""
+
+    @abstractmethod
+    async def peak_memory(self) -> float | None: ...
+
+    @abstractmethod
+    async def inspect(self) -> Facts:
+        """What the runs gave."""
+
+    def memory(self) -> float | None:
+        return None
+
+    async def ask(self, do: str, **arguments: Any) -> Message:
+        """For what only a worker can answer."""
+        return {}
+
+    async def close(self) -> None:  # noqa: B027 - a server is left as it is
+        pass
+
+
+class WorkerRunner(Runner):
+    def __init__(self, target: Target, canary: Canary) -> None:
+        super().__init__(target)
+        env = (
+            dict.fromkeys((*THREAD_VARIABLES, "LP_NUM_THREADS"), str(target.threads))
+            if target.threads
+            else {}
+        )
+        self._canary, self._most = canary, 0
+        self._child = Child("latmond.canaries.profiler", python=canary.python, env=env)
+        self._group: int | None = None
+
+    async def _watch_children(self) -> None:
+        """A function's child may live only during a run, so it is looked for while the worker works."""
+        cost = 0.0
+        while self._canary.backend == "python" and (pid := self._child.pid):
+            self._group = pid
+            await asyncio.sleep(max(_WATCH_SECONDS, cost / _WATCH_SHARE))
+            began = time.thread_time()
+            self._most = max(self._most, memory_with_children(pid))
+            cost = time.thread_time() - began
+
+    async def ask(self, do: str, **arguments: Any) -> Message:
+        timeout = self.target.timeout + min(arguments.get("seconds", 0), 1)
+        watcher = asyncio.create_task(self._watch_children())
+        try:
+            reply = await self._child.call({"do": do, **arguments}, timeout)
+        except ChildError as error:
+            advice = "; --timeout allows more" if error.kind == "timeout" else ""
+            raise InputError(f"{self.target.name}: {error}{advice}") from error
+        finally:
+            watcher.cancel()
+        if "failed" in reply:
+            raise InputError(f"{self.target.name}: {reply['failed']}")
+        return reply
+
+    async def load(self) -> Facts:
+        return await self.ask("load", canary=asdict(self._canary)) | {"backend": self._canary.backend}
+
+    async def time(self, seconds: float, runs: int) -> list[tuple[float, float]]:
+        reply = await self.ask("time", seconds=seconds, runs=runs)
+        return list(zip(reply["starts"], reply["seconds"], strict=True))
+
+    def memory(self) -> float | None:
+        if not (self._child.pid and (found := memory_of(self._child.pid))):
+            return None
+        held = max(found[0], memory_with_children(self._child.pid))
+        self._most = max(self._most, found[1], held)
+        return held
+
+    async def peak_memory(self) -> float | None:
+        return max(self._most, (await self.ask("peak"))["bytes"]) if self.memory() else None
+
+    async def inspect(self) -> Facts:
+        return await self.ask("inspect")
+
+    async def close(self) -> None:
+        await self._child.stop()
+        if self._group:  # What the function started would outlive it, and slow the targets that follow.
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._group, signal.SIGTERM)
+
+
+class ServerRunner(Runner):
+    """It looks before each completion, so that it never loads or wakes a model."""
+
+    def __init__(self, target: Target, server: "LlmServer") -> None:
+        super().__init__(target)
+        self._server, self._completions = server, list[Completion]()
+
+    async def _complete(self) -> tuple[Look, Completion]:
+        try:
+            look = await self._server.consider(await self._server.recognise(), sparing=False)
+            if not look.chosen:
+                raise InputError(f"{self.target.name}: {look.why_not}; latmond never loads or wakes a model")
+            self._memory = look.chosen.memory_bytes
+            return look, await self._server.complete(look, look.chosen)
+        except (LlmError, NoChatError) as error:
+            raise InputError(f"{self.target.name}: {error}") from error
+
+    async def load(self) -> Facts:
+        (look, first), target = await self._complete(), self._server.target
+        assert look.chosen
+        device = {"gpu": "gpu0", "npu": "npu0", "cpu": "cpu"}.get(look.chosen.device or "")
+        return {
+            "backend": "llm",
+            "runtime": clean(f"{look.kind} {look.version}") + f", {clean(look.chosen.name, 200)}",
+            "device": target.device or (device if target.local else REMOTE),
+            "load_seconds": {"first_run": first.seconds},
+        }
+
+    async def time(self, seconds: float, runs: int) -> list[tuple[float, float]]:
+        _, completion = await self._complete()
+        self._completions.append(completion)
+        return [(0.0, completion.seconds)]
+
+    async def peak_memory(self) -> float | None:
+        return self._memory
+
+    async def inspect(self) -> Facts:
+        found = {key: [v for each in self._completions if (v := getattr(each, key))] for key in _LLM_FIGURES}
+        return {"llm": {key: median(values) for key, values in found.items() if values}}
+
+
+@asynccontextmanager
+async def running(target: Target, scratch: Path) -> AsyncIterator[Runner]:
+    runner: Runner
+    if isinstance(target.what, LlmTarget):
+        from latmond.llm.server import LlmServer
+
+        runner = ServerRunner(target, LlmServer(target.what))
+    else:
+        runner = WorkerRunner(target, replace(target.what, cache_dir=str(scratch)))
+    try:
+        yield runner
+    finally:
+        await runner.close()
