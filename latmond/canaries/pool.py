@@ -82,11 +82,11 @@ class Pool:
         backoff.succeeded(self._clock())
         return probe
 
-    def forgive(self, canary: Canary) -> None:
+    def reset_backoff(self, canary: Canary) -> None:
         """Its last probe does not count, so a failure of that one must not fail the next."""
         self._backoffs.pop(canary, None)
         self._errors.pop(canary, None)
-        self.child_of(canary).forgive()
+        self.child_of(canary).reset_backoff()
 
     async def keep_only(self, canaries: Collection[Canary]) -> None:
         """Stop each worker that holds any other canary, which gives its memory back."""

@@ -155,7 +155,7 @@ class Child:
         if self._killed:
             await self._killed.exited(_EXIT_WAIT_SECONDS)
 
-    def forgive(self) -> None:
+    def reset_backoff(self) -> None:
         """The next call need not wait for earlier failures."""
         self._backoff = Backoff()
 

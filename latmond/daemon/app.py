@@ -11,13 +11,13 @@ from latmond import __version__
 from latmond.canaries.pool import Pool
 from latmond.core.errors import InputError
 from latmond.core.text import MESSAGE_LIMIT, clean
-from latmond.daemon.checkpoint import Recorder
-from latmond.daemon.clock import TICK_SECONDS, Clock, ClockWatch
-from latmond.daemon.llm_poll import visit
+from latmond.daemon.checkpoint import Checkpointer
+from latmond.daemon.clock import TICK_SECONDS, Clock, GapDetector
+from latmond.daemon.llm_poll import poll
 from latmond.daemon.logs import configure_logging
 from latmond.daemon.sampler import Sampler
 from latmond.daemon.schedule import Job, Schedule
-from latmond.daemon.systemd import Notifier
+from latmond.daemon.systemd import SdNotify
 from latmond.engine.engine import Engine
 from latmond.engine.events import changes
 from latmond.export.http.routes import Routes
@@ -34,10 +34,10 @@ from latmond.sensors.options import SensorOptions
 from latmond.sensors.registry import build_sensors
 from latmond.settings.load import Loaded
 from latmond.settings.plan import plan_canaries, plan_llms, sensor_options
-from latmond.store.thread import KeeperThread
-from latmond.store.writer import Keeper, News
+from latmond.store.thread import StoreThread
+from latmond.store.writer import StoreUpdate, StoreWriter
 
-STORE_PATIENCE_SECONDS = 1.5
+STORE_TIMEOUT_SECONDS = 1.5
 
 log = structlog.stdlib.get_logger()
 
@@ -53,16 +53,16 @@ class Daemon:
         self._settings = self._first.settings
         self._engine = Engine(clock, system_version())
         boot = boot_id(self._settings.path.procfs)
-        self._keeper = Keeper(self._settings.state_dir, boot, clock.monotonic)
-        self._recorder = Recorder(self._engine, self._keeper, boot, clock)
+        self._writer = StoreWriter(self._settings.state_dir, boot, clock.monotonic)
+        self._checkpointer = Checkpointer(self._engine, self._writer, boot, clock)
         self._store_heard = asyncio.Event()
         self._resting = False
-        self._notifier = Notifier()
+        self._notifier = SdNotify()
         self._progressed = clock.monotonic()
         self._snapshot = self._engine.snapshot()
         self._published = clock.monotonic()
         self._sampled = asyncio.Event()
-        self._watch = ClockWatch(clock)
+        self._watch = GapDetector(clock)
         self._pool = Pool(clock.monotonic)
         self._sampler = Sampler(self._engine.on_sensor, clock.monotonic)
         self._sensor_options: SensorOptions | None = None
@@ -76,8 +76,8 @@ class Daemon:
         """Until cancelled. Raises InputError if the first settings are wrong."""
         await self._configure(self._first)
         log.info("started", version=__version__, url=self._listener.url, config=self._file)
-        self._store = KeeperThread(
-            self._keeper, functools.partial(self._hand_over, asyncio.get_running_loop())
+        self._store = StoreThread(
+            self._writer, functools.partial(self._hand_over, asyncio.get_running_loop())
         )
         try:
             self._tick()
@@ -89,16 +89,16 @@ class Daemon:
             self._notifier.send("STOPPING=1")
             self._schedule.stop()
             self._listener.close()
-            self._recorder.close()
-            self._store.stop(STORE_PATIENCE_SECONDS)
+            self._checkpointer.close()
+            self._store.stop(STORE_TIMEOUT_SECONDS)
             await self._pool.keep_only(())
 
-    def _hand_over(self, loop: asyncio.AbstractEventLoop, news: News) -> None:
+    def _hand_over(self, loop: asyncio.AbstractEventLoop, update: StoreUpdate) -> None:
         with contextlib.suppress(RuntimeError):  # The loop has closed.
-            loop.call_soon_threadsafe(self._on_news, news)
+            loop.call_soon_threadsafe(self._on_update, update)
 
-    def _on_news(self, news: News) -> None:
-        self._recorder.on_news(news)
+    def _on_update(self, update: StoreUpdate) -> None:
+        self._checkpointer.on_update(update)
         self._store_heard.set()
         if self._sampled.is_set():
             self._publish()
@@ -133,7 +133,7 @@ class Daemon:
         }
         for target, server in self._servers.items():
             jobs[f"server {target.name}"] = (
-                functools.partial(self._visit, server),
+                functools.partial(self._poll, server),
                 functools.partial(float, target.interval),
             )
         self._schedule.replace(jobs)
@@ -158,7 +158,7 @@ class Daemon:
     async def _sample(self) -> None:
         if not self._sampled.is_set():
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._store_heard.wait(), STORE_PATIENCE_SECONDS)
+                await asyncio.wait_for(self._store_heard.wait(), STORE_TIMEOUT_SECONDS)
         options = self._settings.sample
         wait = min(options.timeout, 0.8 * options.interval) if self._sampled.is_set() else options.timeout
         await self._sampler.sample(wait, options.timeout)
@@ -174,14 +174,14 @@ class Daemon:
 
     async def _probe(self, canary: Canary) -> None:
         await self._sampled.wait()  # Only then is it known whether there is memory for a worker.
-        if not self._engine.admit(canary):
+        if not self._engine.may_probe(canary):
             return
         self._check_clock()
         began, gaps, options = self._clock.monotonic(), self._engine.gaps, self._settings.canary
         outcome = await self._pool.probe(canary, options.timeout, options.load_timeout)
         self._check_clock()
         if self._engine.gaps != gaps:
-            self._pool.forgive(canary)
+            self._pool.reset_backoff(canary)
             return
         self._engine.on_probe(canary, outcome, began, self._pool.child_of(canary).starts)
         self._schedule.retime()
@@ -189,9 +189,9 @@ class Daemon:
         if _states(self._engine.canaries()) != _states(self._snapshot.canaries):
             self._publish()
 
-    async def _visit(self, server: LlmServer) -> None:
+    async def _poll(self, server: LlmServer) -> None:
         await self._sampled.wait()
-        await visit(server, self._engine.llms, self._pool.turn)
+        await poll(server, self._engine.llms, self._pool.turn)
         self._publish()
 
     def _tick(self) -> None:
@@ -215,7 +215,7 @@ class Daemon:
         elif self._resting and not self._engine.paused:
             self._schedule.rearm()
         self._resting, before = bool(self._engine.paused), self._snapshot
-        self._snapshot, writing = self._recorder.note(self._engine.snapshot(), sampled=sampled)
+        self._snapshot, writing = self._checkpointer.note(self._engine.snapshot(), sampled=sampled)
         if writing:
             self._store.wake()
         self._published = self._clock.monotonic()

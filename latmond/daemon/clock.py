@@ -16,7 +16,7 @@ class Clock:
     wall: Callable[[], float] = time.time
 
 
-class ClockWatch:
+class GapDetector:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._checked = clock.monotonic()

@@ -5,7 +5,7 @@ import socket
 from contextlib import suppress
 
 
-class Notifier:
+class SdNotify:
     def __init__(self) -> None:
         address = os.environ.pop("NOTIFY_SOCKET", "")
         self._address = "\0" + address[1:] if address.startswith("@") else address

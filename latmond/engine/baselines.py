@@ -5,17 +5,17 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from latmond.detect.latency.baseline import Baseline
-from latmond.model.records import MAX_BASELINES, BaselineRecord, Conditions, Reference, Request
+from latmond.model.records import MAX_BASELINES, BaselineCommand, BaselineKey, BaselineRecord, Reference
 
 _RECOVERED = 0.5  # of the tolerated loss, so that a borderline one does not flap
 
 
-class Ledger:
+class BaselineRegistry:
     def __init__(self) -> None:
-        self._records: dict[Conditions, BaselineRecord] = {}
+        self._records: dict[BaselineKey, BaselineRecord] = {}
         """In the order of their last use."""
-        self._live: dict[Conditions, Baseline] = {}
-        self._changed: set[Conditions] = set()
+        self._live: dict[BaselineKey, Baseline] = {}
+        self._changed: set[BaselineKey] = set()
 
     def load(self, records: Iterable[BaselineRecord]) -> None:
         """If the store opens late, what it holds outranks the little that was learned meanwhile."""
@@ -27,15 +27,15 @@ class Ledger:
         self._live = {key: each for key, each in self._live.items() if key in learned}
         self._changed = set(learned)
 
-    def record(self, conditions: Conditions) -> BaselineRecord | None:
+    def record(self, conditions: BaselineKey) -> BaselineRecord | None:
         return self._records.get(conditions)
 
-    def baseline(self, conditions: Conditions) -> Baseline | None:
+    def baseline(self, conditions: BaselineKey) -> Baseline | None:
         if conditions not in self._live and (record := self._records.get(conditions)):
             self._live[conditions] = Baseline.restore(record.state)
         return self._live.get(conditions)
 
-    def _reference(self, conditions: Conditions) -> Reference | None:
+    def _reference(self, conditions: BaselineKey) -> Reference | None:
         """A loss that was never accepted is still measured from where it began."""
         for other, record in reversed(self._records.items()):
             if replace(other, software=conditions.software) == conditions:
@@ -45,7 +45,7 @@ class Ledger:
                     return Reference(other.software, record.seconds, record.tolerated_ratio)
         return None
 
-    def update(self, conditions: Conditions, baseline: Baseline, now: float) -> None:
+    def update(self, conditions: BaselineKey, baseline: Baseline, now: float) -> None:
         self._live[conditions] = baseline
         if not (norm := baseline.norm):
             return
@@ -62,14 +62,14 @@ class Ledger:
         if len(self._records) > MAX_BASELINES:
             self._forget(next(iter(self._records)))
 
-    def _forget(self, conditions: Conditions) -> None:
+    def _forget(self, conditions: BaselineKey) -> None:
         self._records.pop(conditions, None)
         self._live.pop(conditions, None)
         self._changed.discard(conditions)
 
-    def carry_out(self, request: Request) -> None:
-        for conditions in filter(request.covers, {*self._records, *self._live}):
-            if request.action == "reset":
+    def apply_command(self, command: BaselineCommand) -> None:
+        for conditions in filter(command.covers, {*self._records, *self._live}):
+            if command.action == "reset":
                 self._forget(conditions)
             elif record := self._records.get(conditions):
                 self._records[conditions] = replace(record, reference=None, regressed=False)
@@ -78,7 +78,7 @@ class Ledger:
         changed, self._changed = self._changed, set()
         return [self._stored(key) for key in changed]
 
-    def _stored(self, conditions: Conditions) -> BaselineRecord:
+    def _stored(self, conditions: BaselineKey) -> BaselineRecord:
         """A live baseline is refitted only now and then, so its figure lags the samples that are stored."""
         record, state = self._records[conditions], self._live[conditions].state()
         norm = Baseline.restore(state).norm

@@ -11,39 +11,43 @@ from latmond.core.units import format_duration
 from latmond.daemon.clock import Clock
 from latmond.detect.latency.detector import FIRST_VERDICT, LatencyDetector, longest_silence
 from latmond.detect.latency.options import LatencyOptions
-from latmond.engine.baselines import Ledger
-from latmond.engine.environment import Setting
+from latmond.engine.baselines import BaselineRegistry
+from latmond.engine.environment import Environment
 from latmond.model.probes import Canary, Failure, Probe, Reason
-from latmond.model.records import Conditions
+from latmond.model.records import BaselineKey
 from latmond.model.snapshot import RECENT_PROBES, CanaryView, Histogram, Point
 from latmond.model.verdicts import LatencyVerdict, Signal, State
 
 
-def _conditions(canary: Canary, probe: Probe, setting: Setting) -> Conditions:
+def _conditions(canary: Canary, probe: Probe, environment: Environment) -> BaselineKey:
     """The digest is stored, so what goes into it must not change."""
     asked = canary.backend, canary.model, canary.provider, canary.provider_options, canary.axes
-    parts = [*asked, canary.compute_units, probe.signature, probe.bytes_moved, probe.flops, setting.model]
+    parts = [*asked, canary.compute_units, probe.signature, probe.bytes_moved, probe.flops, environment.model]
     parts += [probe.variant] if probe.variant else []
     recipe = hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:12]
-    software = ", ".join(filter(None, [probe.runtime, setting.software]))
-    return Conditions(canary.name, probe.device or canary.device, recipe, setting.power, software)
+    software = ", ".join(filter(None, [probe.runtime, environment.software]))
+    return BaselineKey(canary.name, probe.device or canary.device, recipe, environment.power, software)
 
 
-class Track:
+class CanaryMonitor:
     def __init__(
-        self, canary: Canary, clock: Clock, ledger: Ledger, setting_of: Callable[[str], Setting]
+        self,
+        canary: Canary,
+        clock: Clock,
+        baselines: BaselineRegistry,
+        environment_of: Callable[[str], Environment],
     ) -> None:
         self.canary = canary
         self.interval = 0.0
         """The effective interval, after the duty budget."""
         self.options = LatencyOptions()
-        self.conditions: Conditions | None = None
+        self.conditions: BaselineKey | None = None
         self.only_failures = False
         """It is never probed, so it has nothing to show unless it fails."""
         self.shared_with: str | None = None
         """The LLM server that had other requests during the latest probe."""
-        self._clock, self._ledger, self._setting_of = clock, ledger, setting_of
-        self._setting = Setting()
+        self._clock, self._baselines, self._environment_of = clock, baselines, environment_of
+        self._environment = Environment()
         self._succeeded: Probe | None = None
         self._detector = LatencyDetector()
         self._costs: deque[float] = deque(maxlen=FIRST_VERDICT)
@@ -51,7 +55,7 @@ class Track:
         self._least_cost = 0.0
         self._last: Probe | None = None
         self._failure: Failure | None = None
-        self._resting: tuple[State, str] | None = None
+        self._paused_as: tuple[State, str] | None = None
         self._heard: float | None = None
         self._succeeded_timestamp: float | None = None
         self._runs = 0
@@ -91,15 +95,15 @@ class Track:
         usual_wait = statistics.median(self._waits) if self._waits else 0.0
         return (last.latency_seconds - last.running_seconds - usual_wait) / (last.latency_seconds - usual)
 
-    def follow_setting(self) -> None:
+    def follow_environment(self) -> None:
         """Each state of power has its own usual speed, so a change is no incident."""
-        if self._succeeded and self._setting_of(self.device) != self._setting:
-            self.rest()
+        if self._succeeded and self._environment_of(self.device) != self._environment:
+            self.pause()
             self._choose_baseline(self._succeeded)
 
-    def _choose_baseline(self, probe: Probe) -> Conditions:
-        self._setting = self._setting_of(probe.device or self.canary.device)
-        if (conditions := _conditions(self.canary, probe, self._setting)) != self.conditions:
+    def _choose_baseline(self, probe: Probe) -> BaselineKey:
+        self._environment = self._environment_of(probe.device or self.canary.device)
+        if (conditions := _conditions(self.canary, probe, self._environment)) != self.conditions:
             self._detector.set_aside()
             self.conditions = conditions
             self.take_baseline()
@@ -107,7 +111,7 @@ class Track:
 
     def take_baseline(self) -> None:
         """Start again from what the ledger holds, unless that is what it has."""
-        baseline = self._ledger.baseline(self.conditions) if self.conditions else None
+        baseline = self._baselines.baseline(self.conditions) if self.conditions else None
         if baseline is self._detector.baseline:
             return
         self._detector = LatencyDetector(baseline)
@@ -144,7 +148,7 @@ class Track:
             self._heard is not None and began - self._heard > longest_silence(self.interval)
         ):
             self.gap()
-        self._heard, self._resting = self._clock.monotonic(), None
+        self._heard, self._paused_as = self._clock.monotonic(), None
         if isinstance(outcome, Failure):
             self._failure, self._last = outcome, None
             if outcome.reason:
@@ -164,7 +168,7 @@ class Track:
             self._waiting = self._waiting.plus(outcome.latency_seconds - outcome.running_seconds)
         self._detector.options = self.options
         verdict = self._detector.observe(outcome.latency_seconds, disturbed=disturbed, busy=busy)
-        self._ledger.update(conditions, self._detector.baseline, self._succeeded_timestamp)
+        self._baselines.update(conditions, self._detector.baseline, self._succeeded_timestamp)
         self._remember(self._succeeded_timestamp, outcome.latency_seconds, verdict)
         self._least_cost = min(self._least_cost or outcome.cost_seconds, outcome.cost_seconds)
         if verdict.baseline_seconds and not verdict.suspect and not (disturbed or busy):
@@ -178,33 +182,33 @@ class Track:
         point = Point(now, latency, verdict.baseline_seconds, bool(verdict.signals), self._after_gap)
         self._recent, self._after_gap = (*kept, point), False
 
-    def rest(self, why: str | None = None, state: State = State.PAUSED) -> None:
+    def pause(self, why: str | None = None, state: State = State.PAUSED) -> None:
         """What it last saw will say nothing of the time when it resumes. `why` holds until its next probe."""
-        self._resting = (state, why) if why else None
+        self._paused_as = (state, why) if why else None
         self._heard = self._last = self._failure = None
         self.gap()
 
-    def _without_verdict(self, paused: str | None, patience: float) -> tuple[State, str] | None:
+    def _without_verdict(self, paused: str | None, longest_wait: float) -> tuple[State, str] | None:
         if paused:
             return State.PAUSED, paused
-        if self._resting:
-            return self._resting
+        if self._paused_as:
+            return self._paused_as
         if self._failure:
             return State.FAILING, self._failure.detail
         if self._heard is None:
             return State.LEARNING, "waiting for a probe"
-        if (silence := self._clock.monotonic() - self._heard) > longest_silence(self.interval) + patience:
+        if (silence := self._clock.monotonic() - self._heard) > longest_silence(self.interval) + longest_wait:
             return State.FAILING, f"no result for {format_duration(silence)}"
         return None
 
-    def view(self, pressure: tuple[str, ...], paused: str | None, patience: float) -> CanaryView:
+    def view(self, pressure: tuple[str, ...], paused: str | None, longest_wait: float) -> CanaryView:
         """`pressure` is evidence against its device. `patience` is how long a probe may wait and run."""
         verdict = self._detector.verdict
         signals, evidence = (
             verdict.signals | ({Signal.PRESSURE} if pressure else set()),
             verdict.evidence + pressure,
         )
-        unknown = self._without_verdict(paused, patience)
+        unknown = self._without_verdict(paused, longest_wait)
         if unknown:
             state, evidence = unknown[0], (unknown[1],)
         elif signals:
@@ -234,6 +238,6 @@ class Track:
             running=self._running if any(self._running.counts) else None,
             waiting=self._waiting if any(self._waiting.counts) else None,
             last_success_timestamp=self._succeeded_timestamp,
-            baseline=self._ledger.record(self.conditions) if self.conditions else None,
+            baseline=self._baselines.record(self.conditions) if self.conditions else None,
             recent=self._recent,
         )

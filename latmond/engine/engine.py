@@ -7,18 +7,18 @@ from dataclasses import replace
 from latmond.core.text import describe
 from latmond.daemon.clock import Clock
 from latmond.detect.latency.detector import GAP_INTERVALS
-from latmond.engine.baselines import Ledger
+from latmond.engine.baselines import BaselineRegistry
 from latmond.engine.budget import effective_intervals, memory_shortage, worker_bytes
-from latmond.engine.canary import Track
+from latmond.engine.canary import CanaryMonitor
 from latmond.engine.causes import Causes
-from latmond.engine.environment import SettingWatch
-from latmond.engine.leaks import LeakWatch
-from latmond.engine.llm_servers import LlmBoard
-from latmond.engine.summary import summarise
+from latmond.engine.environment import EnvironmentTracker
+from latmond.engine.leaks import LeakTracker
+from latmond.engine.llm_servers import LlmMonitors
+from latmond.engine.summary import host_summary
 from latmond.model.llm import LlmTarget
 from latmond.model.probes import Canary, Failure, Probe
 from latmond.model.readings import Quantity, Sample, UnavailableError
-from latmond.model.records import BaselineRecord, LeakRecord, Pause, Request
+from latmond.model.records import BaselineCommand, BaselineRecord, LeakRecord, Pause
 from latmond.model.snapshot import CanaryView, DaemonView, SensorView, Snapshot, Values, WorkerView, value_of
 from latmond.settings.model import Settings
 
@@ -27,22 +27,22 @@ class Engine:
     def __init__(self, clock: Clock, system: str = "") -> None:
         self.paused: str | None = None
         """Why canaries must not run now."""
-        self.ledger = Ledger()
+        self.baselines = BaselineRegistry()
         self._clock = clock
         self._pause: Pause | None = None
         self._shortage: str | None = None
         self._settings = Settings.model_construct()
         self._plan: Mapping[Canary, float] = {}
-        self._tracks: dict[Canary, Track] = {}
+        self._monitors: dict[Canary, CanaryMonitor] = {}
         self._worker_starts: dict[tuple[str, str], int] = {}
         self._worker_memory: dict[tuple[str, str], Mapping[str, float]] = {}
         self._sensors: dict[str, SensorView] = {}
         self._samples: dict[str, tuple[float, Sample]] = {}
         self._merged: tuple[list[Sample], Values] = [], {}
-        self._leaks: dict[str, LeakWatch] = {}
+        self._leaks: dict[str, LeakTracker] = {}
         self._causes = Causes()
-        self.llms = LlmBoard(clock, self._causes, lambda canary: self._tracks[canary], self._values)
-        self._setting = SettingWatch(system)
+        self.llms = LlmMonitors(clock, self._causes, lambda canary: self._monitors[canary], self._values)
+        self._environment = EnvironmentTracker(system)
         self._daemon = DaemonView(clock.wall(), clock.wall())
 
     def configure(
@@ -54,13 +54,14 @@ class Engine:
     ) -> None:
         """Canaries that stay keep their baselines."""
         self._settings, self._plan = settings, plan
-        self._tracks = {
-            canary: self._tracks.get(canary) or Track(canary, self._clock, self.ledger, self._setting.of)
+        self._monitors = {
+            canary: self._monitors.get(canary)
+            or CanaryMonitor(canary, self._clock, self.baselines, self._environment.of)
             for canary in (*plan, *(canary for target in llms for canary in target.canaries))
         }
         self.llms.configure(llms, settings.processes.workloads)
-        for canary, track in self._tracks.items():
-            track.canary, track.options = canary, settings.detect.options(canary.name, canary.device)
+        for canary, monitor in self._monitors.items():
+            monitor.canary, monitor.options = canary, settings.detect.options(canary.name, canary.device)
         for by_sensor in (self._sensors, self._samples, self._leaks):
             for name in by_sensor.keys() - set(sensors):
                 del by_sensor[name]
@@ -71,23 +72,23 @@ class Engine:
         self._daemon = replace(self._daemon, reload_error=error)
 
     def restore(self, baselines: Iterable[BaselineRecord], leaks: Collection[LeakRecord]) -> None:
-        self.ledger.load(baselines)
-        for track in self._tracks.values():
-            track.take_baseline()
+        self.baselines.load(baselines)
+        for monitor in self._monitors.values():
+            monitor.take_baseline()
         for sensor in {record.sensor for record in leaks} - self._leaks.keys():
-            self._leaks[sensor] = LeakWatch(record for record in leaks if record.sensor == sensor)
+            self._leaks[sensor] = LeakTracker(record for record in leaks if record.sensor == sensor)
 
     def leak_records(self) -> list[LeakRecord]:
-        return [record for sensor, watch in self._leaks.items() for record in watch.records(sensor)]
+        return [record for sensor, server in self._leaks.items() for record in server.records(sensor)]
 
-    def carry_out(self, request: Request) -> None:
-        self.ledger.carry_out(request)
-        for track in self._tracks.values():
-            if request.action == "reset" and track.conditions and request.covers(track.conditions):
-                track.take_baseline()
+    def apply_command(self, command: BaselineCommand) -> None:
+        self.baselines.apply_command(command)
+        for monitor in self._monitors.values():
+            if command.action == "reset" and monitor.conditions and command.covers(monitor.conditions):
+                monitor.take_baseline()
 
     def interval_of(self, canary: Canary) -> float:
-        return self._tracks[canary].interval
+        return self._monitors[canary].interval
 
     @property
     def gaps(self) -> int:
@@ -97,19 +98,19 @@ class Engine:
         """A suspend or a clock step: no incident, but short windows must not span it."""
         self._daemon = replace(self._daemon, gaps=self._daemon.gaps + 1)
         self.llms.gap()
-        for track in self._tracks.values():
-            track.gap()
+        for monitor in self._monitors.values():
+            monitor.gap()
 
-    def admit(self, canary: Canary) -> bool:
+    def may_probe(self, canary: Canary) -> bool:
         """Whether a probe that is due may run."""
-        if self.paused or canary not in self._tracks:
+        if self.paused or canary not in self._monitors:
             return False
         guarded = canary.device.startswith("npu") and not canary.wake
         if guarded and value_of(self._values(), Quantity.DEVICE_AWAKE, canary.device) == 0:
-            self._tracks[canary].rest(f"{canary.device} is asleep, and `wake` is not set")
+            self._monitors[canary].pause(f"{canary.device} is asleep, and `wake` is not set")
             return False
         if why := self._left_to_sleep(canary):
-            self._tracks[canary].rest(why)
+            self._monitors[canary].pause(why)
             return False
         return True
 
@@ -120,25 +121,25 @@ class Engine:
         return None
 
     def on_probe(self, canary: Canary, outcome: Probe | Failure, began: float, worker_starts: int) -> None:
-        if self.paused or not (track := self._tracks.get(canary)):
+        if self.paused or not (monitor := self._monitors.get(canary)):
             return
         worker = canary.backend, canary.device
         self._worker_starts[worker] = worker_starts
         self._worker_memory[worker] = outcome.runtime_memory if isinstance(outcome, Probe) else {}
         causes = self._causes
-        track.observe(outcome, began, disturbed=causes.disturbs(track.device), busy=causes.expected_work)
-        causes.on_probe(track, outcome)
+        monitor.observe(outcome, began, disturbed=causes.disturbs(monitor.device), busy=causes.expected_work)
+        causes.on_probe(monitor, outcome)
         self._share_budget()
 
     def _share_budget(self) -> None:
         options = self._settings.canary
-        factor = options.battery_factor if self._setting.on_battery else 1
+        factor = options.battery_factor if self._environment.on_battery else 1
         self.llms.share_budget(options.duty, factor)
-        tracks = {self._tracks[canary]: interval for canary, interval in self._plan.items()}
-        for device in {track.device for track in tracks}:
-            wanted = {t: (interval, t.cost) for t, interval in tracks.items() if t.device == device}
-            for track, interval in effective_intervals(wanted, options.duty).items():
-                track.interval = factor * interval
+        monitors = {self._monitors[canary]: interval for canary, interval in self._plan.items()}
+        for device in {monitor.device for monitor in monitors}:
+            wanted = {t: (interval, t.cost) for t, interval in monitors.items() if t.device == device}
+            for monitor, interval in effective_intervals(wanted, options.duty).items():
+                monitor.interval = factor * interval
 
     def on_sensor(self, name: str, outcome: Sample | Exception, taken: float) -> None:
         known = self._sensors.get(name)
@@ -158,17 +159,17 @@ class Engine:
         )
         self._samples[name] = now, outcome
         if outcome.uses or name in self._leaks:
-            self._leaks.setdefault(name, LeakWatch()).observe(outcome.uses, now, self._values())
+            self._leaks.setdefault(name, LeakTracker()).observe(outcome.uses, now, self._values())
 
     def on_sampled(self) -> None:
         """Every sensor has had its turn."""
         values = self._values()
-        tracks = list(self._tracks.values())
+        monitors = list(self._monitors.values())
         now, workloads = self._clock.monotonic(), self._settings.processes.workloads
-        self._causes.on_sampled(values, now, workloads, tracks, self.llms.take_probed())
-        self._setting.observe(values)
-        for track in tracks:
-            track.follow_setting()
+        self._causes.on_sampled(values, now, workloads, monitors, self.llms.take_probed())
+        self._environment.observe(values)
+        for monitor in monitors:
+            monitor.follow_environment()
         self._share_budget()
         # Counting the workers that would have to start keeps a pause from ending by its own effect.
         starting = self._workers() if self.paused or not self._worker_starts else ()
@@ -182,11 +183,11 @@ class Engine:
         self.llms.paused = bool(self.paused)
         if self.paused:
             self._worker_memory.clear()
-            for track in self._tracks.values():
-                track.rest()
+            for monitor in self._monitors.values():
+                monitor.pause()
 
     def _workers(self) -> list[tuple[str, str]]:
-        return list(dict.fromkeys((c.backend, c.device) for c in self._plan if not self._tracks[c].absent))
+        return list(dict.fromkeys((c.backend, c.device) for c in self._plan if not self._monitors[c].absent))
 
     def _current(self) -> dict[str, Sample]:
         options = self._settings.sample
@@ -206,31 +207,33 @@ class Engine:
     def canaries(self) -> tuple[CanaryView, ...]:
         pressure, options = self._causes.pressure.evidence(), self._settings.canary
         # A probe may have to wait for all the others, and for those that load their model each time.
-        patience = sum(options.timeout + (0 if c.resident else options.load_timeout) for c in self._plan)
-        patience += self.llms.patience
-        tracks = [track for track in self._tracks.values() if not track.absent]
+        longest_wait = sum(options.timeout + (0 if c.resident else options.load_timeout) for c in self._plan)
+        longest_wait += self.llms.longest_wait
+        monitors = [monitor for monitor in self._monitors.values() if not monitor.absent]
         views = (
-            track.view(pressure if track.device == "cpu" else (), self.paused, patience) for track in tracks
+            monitor.view(pressure if monitor.device == "cpu" else (), self.paused, longest_wait)
+            for monitor in monitors
         )
         return tuple(
-            self._causes.explain(view, track, tracks) for view, track in zip(views, tracks, strict=True)
+            self._causes.explain(view, monitor, monitors)
+            for view, monitor in zip(views, monitors, strict=True)
         )
 
     def snapshot(self) -> Snapshot:
         current, values, canaries = self._current(), self._values(), self.canaries()
         leaks = tuple(
-            view for name, watch in self._leaks.items() if name in current for view in watch.views()
+            view for name, server in self._leaks.items() if name in current for view in server.views()
         )
         return Snapshot(
             timestamp=self._clock.wall(),
-            summary=summarise(
+            summary=host_summary(
                 canaries, self._causes.pressure.evidence(), self._causes.of_pressure(), leaks, values
             ),
             canaries=canaries,
             left_out={
                 canary: why
-                for canary, track in self._tracks.items()
-                if track.absent and (why := self._left_to_sleep(canary) or track.error)
+                for canary, monitor in self._monitors.items()
+                if monitor.absent and (why := self._left_to_sleep(canary) or monitor.error)
             },
             workers=tuple(
                 WorkerView(*key, self._worker_starts.get(key, 0), self._worker_memory.get(key, {}))

@@ -13,7 +13,7 @@ _STALLS = {"cpu": (0.4, "a CPU"), "memory": (0.2, "memory")}
 _SPAN = "of the time over recent samples"  # A cause quotes the same share, from one sample.
 
 
-class PressureWatch:
+class PressureTracker:
     """The scheduler shields a short canary from other sessions' load, so these count in their own right."""
 
     def __init__(self) -> None:
@@ -61,7 +61,7 @@ class PressureWatch:
         return tuple(found)
 
 
-class Setting(NamedTuple):
+class Environment(NamedTuple):
     """What a device runs on."""
 
     model: str = ""
@@ -69,7 +69,7 @@ class Setting(NamedTuple):
     software: str = ""
 
 
-class SettingWatch:
+class EnvironmentTracker:
     """The last known of each, since a sensor that drops out has changed none."""
 
     def __init__(self, system: str) -> None:
@@ -86,9 +86,9 @@ class SettingWatch:
             self._models[device] = model or self._models.get(device, "")
             self._firmware |= {device: f"firmware {firmware}"} if firmware else {}
 
-    def of(self, device: str) -> Setting:
+    def of(self, device: str) -> Environment:
         modes = (self._modes.get(part) for part in ("soc", device))
-        return Setting(
+        return Environment(
             self._models.get(device, ""),
             ", ".join(["battery" if self.on_battery else "mains", *filter(None, modes)]),
             ", ".join(filter(None, [self._system, self._firmware.get(device)])),

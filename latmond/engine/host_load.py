@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from latmond.core.workloads import OWN_PROCESSES, matches
-from latmond.detect.cause.host_load import Scene
+from latmond.detect.cause.host_load import HostLoad
 from latmond.model.readings import Quantity as Q
 from latmond.model.snapshot import Values, value_of
 from latmond.sensors.values import Rates
@@ -17,9 +17,9 @@ def _by_name(values: Values, quantity: Q) -> dict[str, float]:
     return {labels[0]: value for labels, value in values.get(quantity, {}).items()}
 
 
-class SceneWatch:
+class HostLoadTracker:
     def __init__(self) -> None:
-        self.scene = Scene()
+        self.host = HostLoad()
         self._rates = {quantity: Rates[tuple[str, ...]]() for quantity in _COUNTERS}
         self._faults: dict[str, tuple[str, int]] = {}
         self._resets: dict[str, int] = {}
@@ -51,7 +51,7 @@ class SceneWatch:
         names = {*cores, *holders, *(name for name, _ in engines)}
         # A Mac shows every user's GPU time, and counts as unreadable only their memory.
         by_fdinfo = any(driver == "amdgpu" for _, _, driver, _ in values.get(Q.DEVICE_INFO, {}))
-        scene = Scene(
+        host = HostLoad(
             cpu_count=value_of(values, Q.CPU_CORES) or 1,
             cores={name: used for name, used in cores.items() if not matches(name, own)},
             busy={device: share for device, share in busy.items() if device == "cpu" or not hide_expected},
@@ -71,8 +71,6 @@ class SceneWatch:
         faults = {
             device: f"the driver stopped a job on {device} that hung or ran too long"
             for device in self._resets
-            if not scene.only_expected(scene.loads(device))
+            if not host.only_expected(host.loads(device))
         }
-        self.scene = replace(
-            scene, faults=faults | {device: why for device, (why, _) in self._faults.items()}
-        )
+        self.host = replace(host, faults=faults | {device: why for device, (why, _) in self._faults.items()})

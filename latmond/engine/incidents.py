@@ -84,7 +84,7 @@ def _merged(known: Incident, seen: Incident) -> Incident:
     return replace(known, peak=peak, cause=best.cause, culprit=best.culprit, evidence=best.evidence)
 
 
-class Journal:
+class IncidentTracker:
     def __init__(self) -> None:
         self.counts = dict.fromkeys(Kind, 0)
         self.memory = MemoryState()

@@ -67,7 +67,7 @@ def _carry_on(use: MemoryUse, now: float, known: _Subject) -> _Subject:
     return _Subject(use, known.detector, parts, now)
 
 
-class LeakWatch:
+class LeakTracker:
     def __init__(self, stored: Iterable[LeakRecord] = ()) -> None:
         self._present: list[_Subject] = []
         self._missing = [_restored(record) for record in stored]

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from latmond.core.text import clean
 from latmond.core.units import MIB
 from latmond.core.workloads import matches
-from latmond.model.llm import REMOTE, Completion, LlmError, LlmReason, LlmState, LlmTarget, Look
+from latmond.model.llm import REMOTE, Completion, LlmError, LlmReason, LlmState, LlmTarget, ServerStatus
 from latmond.model.probes import Failure, Probe, Reason
 from latmond.model.readings import Quantity as Q
 from latmond.model.snapshot import Histogram, LlmView, Values, value_of
@@ -37,10 +37,10 @@ def _device_by_sensors(
     return {"npu": "npu0", "cpu": "cpu"}[kind] if kind else min(hidden, default="cpu")
 
 
-class LlmWatch:
+class LlmMonitor:
     def __init__(self, target: LlmTarget) -> None:
         self.target = target
-        self.look: Look | None = None
+        self.status: ServerStatus | None = None
         self.probed_at: float | None = None
         self.probe_failed = False
         """The latest probe did, and nothing has been learned since."""
@@ -55,12 +55,12 @@ class LlmWatch:
         self._failures = dict.fromkeys(LlmReason, 0)
         self._first_token = Histogram.decades(1, 1.5, 2, 3, 5, 7, lowest=-2, highest=2)
 
-    def on_look(self, look: Look) -> None:
-        brief = bool(look.skip and look.skip.brief)
-        self.probe_failed &= brief or bool(look.chosen)
+    def on_status(self, status: ServerStatus) -> None:
+        brief = bool(status.skip and status.skip.brief)
+        self.probe_failed &= brief or bool(status.chosen)
         self.timed_out = False
-        self.look, self._error = look, self._error if self.probe_failed else None
-        if not (look.chosen or brief):
+        self.status, self._error = status, self._error if self.probe_failed else None
+        if not (status.chosen or brief):
             self.forget()
 
     def on_late_answer(self) -> None:
@@ -73,25 +73,25 @@ class LlmWatch:
     def forget(self) -> None:
         self._completion = None
 
-    def on_error(self, error: LlmError, *, looking: bool) -> Failure:
+    def on_error(self, error: LlmError, *, polling: bool) -> Failure:
         self._failures[error.reason] += 1
-        self._probes += not looking
+        self._probes += not polling
         self.probe_failed = False
         self._error, self._completion = str(error), None
-        if looking:
-            self.look, self._device, self.failed_cost = None, None, 0.0
+        if polling:
+            self.status, self._device, self.failed_cost = None, None, 0.0
         # Never a timeout, which would be taken for a fault of the device.
-        return Failure(Reason.UNAVAILABLE if looking else Reason.ERROR, str(error))
+        return Failure(Reason.UNAVAILABLE if polling else Reason.ERROR, str(error))
 
     def others_seen(self, completion: Completion) -> bool:
         """Whether the server had other requests during this probe."""
-        return bool(self.look and self.look.running) or (completion.queued_seconds or 0) > _QUEUED_SECONDS
+        return bool(self.status and self.status.running) or (completion.queued_seconds or 0) > _QUEUED_SECONDS
 
     def device(self, values: Values, workloads: Sequence[str], seen: Collection[str]) -> str:
         """Where the chosen model runs. It is kept, or the baseline would change with each guess."""
-        assert self.look
-        assert self.look.chosen
-        model, target = self.look.chosen, self.target
+        assert self.status
+        assert self.status.chosen
+        model, target = self.status.chosen, self.target
         if target.device or not target.local:
             return target.device or REMOTE
         if (
@@ -99,18 +99,18 @@ class LlmWatch:
             or clean(model.name) != self._model
             or not self._device.startswith(model.device or "")
         ):
-            self._device = _device_by_sensors(values, self.look.processes or workloads, model.device, seen)
+            self._device = _device_by_sensors(values, self.status.processes or workloads, model.device, seen)
         return self._device
 
     def on_completion(self, found: Completion, device: str) -> list[Probe | None]:
         """A probe for each of its canaries."""
-        assert self.look
-        assert self.look.chosen
-        self._completion, self._model = found, clean(self.look.chosen.name)
+        assert self.status
+        assert self.status.chosen
+        self._completion, self._model = found, clean(self.status.chosen.name)
         self._error, self.probe_failed, self.failed_cost = None, False, 0.0
         self._probes += 1
         self._first_token = self._first_token.plus(found.first_token_seconds)
-        software = dict.fromkeys([self.look.kind, self.look.version, found.build])
+        software = dict.fromkeys([self.status.kind, self.status.version, found.build])
         runtime, variant = clean(" ".join(software)), f"{self._model}, {self.target.tokens} tokens"
         rate = found.decode_tokens_per_second
         return [
@@ -119,17 +119,17 @@ class LlmWatch:
         ]
 
     def view(self) -> LlmView:
-        look = self.look
-        skip = look.skip if look and not (self.target.passive or self._error) else None
+        status = self.status
+        skip = status.skip if status and not (self.target.passive or self._error) else None
         return LlmView(
             name=self.target.name,
             url=self.target.url,
             mode=self.target.mode,
-            state=look.state if look else LlmState.UNREACHABLE if self._error else None,
+            state=status.state if status else LlmState.UNREACHABLE if self._error else None,
             why=self._error or (skip.why if skip else ""),
             failing=bool(self._error),
             remedy=skip.remedy if skip else "",
-            look=look,
+            status=status,
             model=self._model,
             completion=self._completion,
             probes=self._probes,

@@ -79,7 +79,7 @@ def _memory(leaks: Sequence[LeakView], values: Values) -> str:
     return f"{format_size(available)} of {format_size(total)} of memory is available, and {trend}."
 
 
-def summarise(
+def host_summary(
     canaries: Sequence[CanaryView],
     pressure: tuple[str, ...],
     of_pressure: Diagnosis | None,

@@ -102,16 +102,16 @@ def _canary(view: CanaryView) -> Json:
 
 
 def llm_row(view: LlmView) -> Json:
-    look, last = view.look, view.completion
+    status, last = view.status, view.completion
     told = (
         _known(
-            kind=look.kind,
-            version=clean(look.version),
-            requests_running=look.running,
-            requests_waiting=look.waiting,
-            traffic_tokens_per_second=look.traffic or None,
+            kind=status.kind,
+            version=clean(status.version),
+            requests_running=status.running,
+            requests_waiting=status.waiting,
+            traffic_tokens_per_second=status.traffic or None,
         )
-        if look
+        if status
         else {}
     )
     timed = (

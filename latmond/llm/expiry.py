@@ -5,7 +5,7 @@ import math
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from latmond.model.llm import LlmError, LoadedModel, Look
+from latmond.model.llm import LlmError, LoadedModel, ServerStatus
 
 UNUSED = "nobody has used the model since the last probe, and another would keep it from expiring"
 _MARGIN_SECONDS = 2.0
@@ -40,7 +40,7 @@ class ExpiryGuard:
         assert idle_timeout
         return UNUSED if self._clock() - self._touched < idle_timeout + _MARGIN_SECONDS else ""
 
-    async def after_probe(self, model: LoadedModel, status: Callable[[], Awaitable[Look]]) -> None:
+    async def after_probe(self, model: LoadedModel, status: Callable[[], Awaitable[ServerStatus]]) -> None:
         self.touch()
         if model.expires in (None, math.inf):
             return

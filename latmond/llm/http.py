@@ -14,7 +14,7 @@ from latmond.core.web import capped, joined
 from latmond.model.llm import LlmError, LlmReason, LlmTarget
 
 SIZE_LIMIT = MIB
-LOOK_SECONDS = 5.0
+STATUS_SECONDS = 5.0
 _REASONS = {
     401: (LlmReason.UNAUTHORIZED, "; check the API key"),
     403: (LlmReason.UNAUTHORIZED, "; check the API key"),
@@ -95,7 +95,7 @@ class Http:
         raise LlmError(failure.reason, detail, failure.status) from None
 
     async def read(self, path: str, body: object = None) -> bytes:
-        async with self.request(path, min(LOOK_SECONDS, self._target.timeout), body) as reply:
+        async with self.request(path, min(STATUS_SECONDS, self._target.timeout), body) as reply:
             return await joined(pieces(reply))
 
     async def get(self, path: str) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from latmond.llm.fields import rows, text
 from latmond.llm.http import Http, parse_json
-from latmond.model.llm import Completion, LlmState, LlmTarget, LoadedModel, Look
+from latmond.model.llm import Completion, LlmState, LlmTarget, LoadedModel, ServerStatus
 
 Json = dict[str, Any]
 Command = Callable[[], Awaitable[str | None]]
@@ -56,15 +56,15 @@ class ServerKind:
         """Whether the reply to `path` is this kind's."""
         raise NotImplementedError
 
-    async def status(self, reply: Json) -> Look:
+    async def status(self, reply: Json) -> ServerStatus:
         """What is loaded. It may use only routes that wake nothing and restart no timer."""
         raise NotImplementedError
 
-    async def with_queue(self, look: Look, model: LoadedModel) -> Look:
+    async def with_queue(self, status: ServerStatus, model: LoadedModel) -> ServerStatus:
         """Adds the requests in progress, and the counters of tokens and seconds."""
-        return look
+        return status
 
-    def cost_now(self, look: Look) -> str:
+    def cost_now(self, status: ServerStatus) -> str:
         """Like `probe_cost`, and empty if the latest status and queue prove that a probe costs nothing."""
         return self.probe_cost
 
@@ -97,7 +97,7 @@ class ServerKind:
 
     def loaded(
         self, models: Sequence[LoadedModel], otherwise: LlmState = LlmState.UNLOADED, **more: Any
-    ) -> Look:
+    ) -> ServerStatus:
         named = tuple(model for model in models if model.name)
         state = LlmState.LOADED if named else otherwise
-        return Look(self.name, state, models=named, processes=self.processes, **more)
+        return ServerStatus(self.name, state, models=named, processes=self.processes, **more)

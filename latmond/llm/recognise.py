@@ -5,7 +5,7 @@ from latmond.llm.kind import Connection, ServerKind, owned_by
 from latmond.llm.kinds import KINDS
 from latmond.llm.kinds.llama_server import LlamaServer
 from latmond.llm.kinds.other import MlxLm, OpenAiCompatible
-from latmond.model.llm import LlmError, LlmReason, LlmState, Look
+from latmond.model.llm import LlmError, LlmReason, LlmState, ServerStatus
 
 
 class Recogniser:
@@ -22,7 +22,7 @@ class Recogniser:
             self.kind = kind(self._connection)
         return self.kind
 
-    async def _ask(self, kind: type[ServerKind]) -> Look | None:
+    async def _ask(self, kind: type[ServerKind]) -> ServerStatus | None:
         # An error on the route that used to tell what is loaded must not pass for a server that never does.
         try:
             read = self._http.read if type(self.kind) is kind else self._http.maybe
@@ -35,24 +35,24 @@ class Recogniser:
             return await self._become(kind).status(reply)
         return None
 
-    async def status(self) -> Look:
+    async def status(self) -> ServerStatus:
         version, self._version = self._version, None
         try:
             known = type(self.kind) in KINDS and version is not None
-            look = await self._ask(type(self.kind)) if known else None
-            if not look or look.version != version:
-                look = await self._recognise()
+            status = await self._ask(type(self.kind)) if known else None
+            if not status or status.version != version:
+                status = await self._recognise()
         except LlmError as error:
             if error.reason is LlmReason.OVERLOADED and "loading model" in str(error).lower():
                 return self._become(LlamaServer).loaded([], LlmState.LOADING)
             raise
-        self._version = look.version
-        return look
+        self._version = status.version
+        return status
 
-    async def _recognise(self) -> Look:
+    async def _recognise(self) -> ServerStatus:
         for kind in KINDS:
-            if look := await self._ask(kind):
-                return look
+            if status := await self._ask(kind):
+                return status
         try:
             listed = await self._http.get("/v1/models")
         except LlmError as error:

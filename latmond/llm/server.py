@@ -21,8 +21,8 @@ from latmond.model.llm import (
     LlmState,
     LlmTarget,
     LoadedModel,
-    Look,
     NoChatError,
+    ServerStatus,
     Skip,
 )
 
@@ -79,94 +79,100 @@ class LlmServer:
         """What the owner accepts in active mode, for the kind that was last recognised."""
         return self._recogniser.kind.probe_cost
 
-    async def recognise(self) -> Look:
+    async def recognise(self) -> ServerStatus:
         """Only what wakes nothing, and restarts no timer. Raises LlmError."""
         if self.target.key_error:
             raise LlmError(LlmReason.UNAUTHORIZED, self.target.key_error)
         try:
-            look = await self._recogniser.status()
+            status = await self._recogniser.status()
         except LlmError:
             self._no_chat.clear()  # It may come back with other flags.
             raise
-        self._no_chat &= {model.name for model in look.models}
-        return look
+        self._no_chat &= {model.name for model in status.models}
+        return status
 
-    def _choose(self, look: Look) -> LoadedModel | Skip:
+    def _choose(self, status: ServerStatus) -> LoadedModel | Skip:
         wanted = self.target.model
-        if look.state is LlmState.REACHABLE:
+        if status.state is LlmState.REACHABLE:
             return LoadedModel(wanted) if wanted else _UNNAMED
-        if look.state is not LlmState.LOADED:
+        if status.state is not LlmState.LOADED:
             return Skip(
-                "no model is loaded" if look.state is LlmState.UNLOADED else f"the model is {look.state}"
+                "no model is loaded" if status.state is LlmState.UNLOADED else f"the model is {status.state}"
             )
-        fitting = [model for model in look.models if (_same(wanted, model) if wanted else model.chats)]
+        fitting = [model for model in status.models if (_same(wanted, model) if wanted else model.chats)]
         if chatting := [model for model in fitting if model.name not in self._no_chat]:
             # A probe of any but the model used last would change which one the server unloads first.
             return max(chatting, key=lambda model: (model.last_used or 0, model.name == self._last_name))
-        loaded = ", ".join(clean(model.name) for model in (fitting or look.models)[:3])
+        loaded = ", ".join(clean(model.name) for model in (fitting or status.models)[:3])
         if wanted and not fitting:
             return Skip(f"{clean(wanted)} is not loaded, only {loaded}")
         return Skip(f"no chat model is loaded, only {loaded}")
 
-    async def consider(self, look: Look, *, sparing: bool = True, only_looking: bool = False) -> Look:
+    async def consider(
+        self, status: ServerStatus, *, sparing: bool = True, read_only: bool = False
+    ) -> ServerStatus:
         """Adds the queue, and either the model to probe or why there is none. Raises LlmError.
 
         Unless `sparing`, the owner has asked for this very probe, whatever it keeps alive or displaces.
         With `only_looking`, no timer is restarted even in active mode.
         """
-        model = self._choose(look)
+        model = self._choose(status)
         if isinstance(model, Skip):
             self._expiry.forget()
             wanted = self.target.model
-            if wanted and look.models and not any(_same(wanted, each) for each in look.models):
-                look = replace(look, state=LlmState.UNLOADED)
-            return replace(look, skip=model)
+            if wanted and status.models and not any(_same(wanted, each) for each in status.models):
+                status = replace(status, state=LlmState.UNLOADED)
+            return replace(status, skip=model)
         self._last_name, kind = model.name, self._recogniser.kind
         # Naming a model for a server that does not say what is loaded is consent too.
-        consent = not sparing or self.target.mode is LlmMode.ACTIVE or look.state is LlmState.REACHABLE
+        consent = not sparing or self.target.mode is LlmMode.ACTIVE or status.state is LlmState.REACHABLE
         idle = self.target.idle_timeout or model.idle_timeout
         expiring = self._expiry.objection(model, idle, kind.expiry_error) if sparing else ""
         spared = Skip(expiring, brief=expiring == UNUSED) if expiring else None
         if kind.queue_keeps_awake and idle != math.inf:
             if not consent:
-                return replace(look, skip=_SLEEPS if idle else _MAY_SLEEP)
-            if spared or only_looking:
-                return replace(look, skip=spared)
+                return replace(status, skip=_SLEEPS if idle else _MAY_SLEEP)
+            if spared or read_only:
+                return replace(status, skip=spared)
             self._expiry.touch()
-        look = await kind.with_queue(look, model)
-        look = replace(look, traffic=look.traffic or self._traffic.rates(model.name, look.counters))
-        look = replace(look, state=LlmState.FULL) if model.full else look
+        status = await kind.with_queue(status, model)
+        status = replace(status, traffic=status.traffic or self._traffic.rates(model.name, status.counters))
+        status = replace(status, state=LlmState.FULL) if model.full else status
         if self.target.passive:
-            return look
-        if skip := _UNAVAILABLE.get(look.state) or (None if consent else self._cost(look, idle)) or spared:
-            return replace(look, skip=skip)
+            return status
+        if (
+            skip := _UNAVAILABLE.get(status.state)
+            or (None if consent else self._cost(status, idle))
+            or spared
+        ):
+            return replace(status, skip=skip)
         try:
             objection = await kind.objection(model)
         except NoChatError:
             self._no_chat.add(model.name)
-            return await self.consider(look, sparing=sparing, only_looking=only_looking)
-        return replace(look, skip=Skip(objection)) if objection else replace(look, chosen=model)
+            return await self.consider(status, sparing=sparing, read_only=read_only)
+        return replace(status, skip=Skip(objection)) if objection else replace(status, chosen=model)
 
-    def _cost(self, look: Look, idle_timeout: float | None) -> Skip | None:
+    def _cost(self, status: ServerStatus, idle_timeout: float | None) -> Skip | None:
         """Why auto mode sends no probe."""
-        if cost := self._recogniser.kind.cost_now(look):
+        if cost := self._recogniser.kind.cost_now(status):
             return Skip(f"a probe {cost}", _ACCEPT)
         if idle_timeout not in (None, math.inf):
             return _SLEEPS
-        return _IN_USE if look.running or look.traffic else None
+        return _IN_USE if status.running or status.traffic else None
 
-    async def complete(self, look: Look, model: LoadedModel) -> Completion:
+    async def complete(self, status: ServerStatus, model: LoadedModel) -> Completion:
         """Raises LlmError, or NoChatError if the server says that this model does not chat."""
         try:
             completion = await self._stream(model)
         except LlmError as error:
-            await self._after_probe(look, model)
-            if look.state is LlmState.LOADED and _refuses_chat(error):
+            await self._after_probe(status, model)
+            if status.state is LlmState.LOADED and _refuses_chat(error):
                 self._no_chat.add(model.name)
                 raise NoChatError(str(error)) from None
             raise
         self._recogniser.kind.on_completion(model, completion)
-        await self._after_probe(look, model)
+        await self._after_probe(status, model)
         return completion
 
     async def _stream(self, model: LoadedModel) -> Completion:
@@ -179,9 +185,11 @@ class LlmServer:
                     break
             return stream.result(time.perf_counter())
 
-    async def _after_probe(self, look: Look, model: LoadedModel) -> None:
+    async def _after_probe(self, status: ServerStatus, model: LoadedModel) -> None:
         """A probe is not traffic, so counting starts again after it."""
         self._traffic.restart(model.name, {})
         with suppress(LlmError):
-            self._traffic.restart(model.name, (await self._recogniser.kind.with_queue(look, model)).counters)
+            self._traffic.restart(
+                model.name, (await self._recogniser.kind.with_queue(status, model)).counters
+            )
         await self._expiry.after_probe(model, self.recognise)

@@ -121,7 +121,7 @@ class Skip:
 
 
 @dataclass(frozen=True)
-class Look:
+class ServerStatus:
     """What a server tells without being disturbed."""
 
     kind: str

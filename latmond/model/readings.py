@@ -12,7 +12,7 @@ Owner = tuple[int, float] | str
 
 
 class Quantity(Enum):
-    """What a reading measures, in base units. `latmond.export.metrics.table` gives each its labels and meaning."""
+    """What a reading measures, in base units. `export.metrics.table` gives its labels and meaning."""
 
     __hash__ = object.__hash__  # Enum's own is Python code, and these are the keys of every reading.
 

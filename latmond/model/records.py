@@ -60,7 +60,7 @@ class Incident:
 
 
 @dataclass(frozen=True)
-class Conditions:
+class BaselineKey:
     """All that sets a canary's usual speed. Each has a baseline of its own."""
 
     canary: str
@@ -82,7 +82,7 @@ class Reference:
 
 @dataclass(frozen=True)
 class BaselineRecord:
-    conditions: Conditions
+    conditions: BaselineKey
     updated: float
     seconds: float
     provisional: bool
@@ -128,14 +128,14 @@ class Heartbeat:
 
 
 @dataclass(frozen=True)
-class Request:
+class BaselineCommand:
     """The owner's word on some baselines. None stands for every canary or device."""
 
     action: Literal["accept", "reset"]
     canary: str | None = None
     device: str | None = None
 
-    def covers(self, conditions: Conditions) -> bool:
+    def covers(self, conditions: BaselineKey) -> bool:
         return self.canary in (None, conditions.canary) and self.device in (None, conditions.device)
 
 

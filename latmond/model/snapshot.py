@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from latmond.core.text import clean
-from latmond.model.llm import MAX_MODELS, Completion, LlmMode, LlmReason, LlmState, LoadedModel, Look
+from latmond.model.llm import MAX_MODELS, Completion, LlmMode, LlmReason, LlmState, LoadedModel, ServerStatus
 from latmond.model.probes import Canary, Probe, Reason
 from latmond.model.readings import Quantity
 from latmond.model.records import BaselineRecord, Incident, Kind
@@ -98,7 +98,7 @@ class LlmView:
     failing: bool
     remedy: str
     """What would allow a probe."""
-    look: Look | None
+    status: ServerStatus | None
     model: str
     completion: Completion | None
     """The latest probe, of `model`, while it is current."""
@@ -113,7 +113,7 @@ class LlmView:
     @property
     def models(self) -> dict[str, LoadedModel]:
         """By clean name, and bounded."""
-        return {clean(model.name): model for model in self.look.models[:MAX_MODELS]} if self.look else {}
+        return {clean(model.name): model for model in self.status.models[:MAX_MODELS]} if self.status else {}
 
 
 @dataclass(frozen=True)

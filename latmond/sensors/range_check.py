@@ -23,7 +23,7 @@ _RANGES = {
 }
 
 
-class Screen:
+class RangeCheck:
     """One for each sensor."""
 
     def __init__(self) -> None:

@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from latmond.model.records import BaselineRecord, Incident, Pause, Request
+from latmond.model.records import BaselineCommand, BaselineRecord, Incident, Pause
 from latmond.store.database import FILE_NAME, StoreError, connect, explained, reading, size_of, transaction
 from latmond.store.lock import in_use
 from latmond.store.tables import Tables
@@ -78,9 +78,9 @@ def pauses(folder: Path, warn: Warn = _warn) -> list[Pause]:
         return [pause for pause in tables.pauses() if pause.until > time.time()]
 
 
-def carry_out(folder: Path, request: Request, warn: Warn = _warn) -> None:
+def apply_command(folder: Path, command: BaselineCommand, warn: Warn = _warn) -> None:
     with _writing(folder, warn, "baselines", "requests") as tables:
-        tables.carry_out(request)
+        tables.apply_command(command)
 
 
 def set_pause(folder: Path, seconds: float, reason: str, holder: str = OWNER, warn: Warn = _warn) -> Pause:

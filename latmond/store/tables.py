@@ -13,12 +13,12 @@ from latmond.core.text import describe
 from latmond.model.records import (
     MAX_BASELINES,
     MAX_INCIDENTS,
+    BaselineCommand,
     BaselineRecord,
     Heartbeat,
     Incident,
     LeakRecord,
     Pause,
-    Request,
 )
 from latmond.store.database import FILE_NAME, keep_copy
 from latmond.store.rows import check, decode, encode, escaped
@@ -29,7 +29,7 @@ RECORDS: dict[str, type] = {
     "baselines": BaselineRecord,
     "leaks": LeakRecord,
     "heartbeat": Heartbeat,
-    "requests": Request,
+    "requests": BaselineCommand,
     "pauses": Pause,
 }
 
@@ -112,24 +112,24 @@ class Tables:
             (MAX_BASELINES,),
         )
 
-    def carry_out(self, request: Request) -> None:
+    def apply_command(self, command: BaselineCommand) -> None:
         """Change the stored baselines, and leave word for a daemon that holds them in memory."""
         for record in self.baselines():
-            if request.covers(record.conditions):
+            if command.covers(record.conditions):
                 self.db.execute("DELETE FROM baselines WHERE conditions = ?", (encode(record.conditions),))
-                if request.action == "accept":
+                if command.action == "accept":
                     self.put_baselines([replace(record, reference=None, regressed=False)])
         # Numbered by the clock, so that those in a new file follow the last that the daemon saw in the old.
         self.db.execute(
             "INSERT INTO requests SELECT max(?, coalesce(max(id), 0) + 1), ? FROM requests",
-            (time.time_ns(), encode(request)),
+            (time.time_ns(), encode(command)),
         )
         self.db.execute(
             "DELETE FROM requests WHERE id IN (SELECT id FROM requests ORDER BY id DESC LIMIT -1 OFFSET ?)",
             (_MAX_REQUESTS,),
         )
 
-    def requests(self, after: int) -> dict[int, Request]:
+    def requests(self, after: int) -> dict[int, BaselineCommand]:
         return dict(self._rows("requests", "WHERE id > ? ORDER BY id", after))
 
     def leaks(self, boot: str | None) -> list[LeakRecord]:

@@ -3,14 +3,14 @@
 import threading
 from collections.abc import Callable
 
-from latmond.store.writer import Keeper, News
+from latmond.store.writer import StoreUpdate, StoreWriter
 
 POLL_SECONDS = 2.0
 
 
-class KeeperThread:
-    def __init__(self, keeper: Keeper, deliver: Callable[[News], None]) -> None:
-        self._keeper, self._deliver = keeper, deliver
+class StoreThread:
+    def __init__(self, writer: StoreWriter, deliver: Callable[[StoreUpdate], None]) -> None:
+        self._writer, self._deliver = writer, deliver
         self._wake = threading.Event()
         self._stopping = False
         self._thread = threading.Thread(target=self._run, name="store", daemon=True)
@@ -19,17 +19,17 @@ class KeeperThread:
     def _run(self) -> None:
         while not self._stopping:
             self._wake.clear()
-            if news := self._keeper.step():
-                self._deliver(news)
+            if update := self._writer.step():
+                self._deliver(update)
             if not self._stopping:
                 self._wake.wait(POLL_SECONDS)
-        self._keeper.step(last=True)
-        self._keeper.close()
+        self._writer.step(last=True)
+        self._writer.close()
 
     def wake(self) -> None:
         self._wake.set()
 
-    def stop(self, patience: float) -> None:
+    def stop(self, timeout: float) -> None:
         self._stopping = True
         self._wake.set()
-        self._thread.join(patience)
+        self._thread.join(timeout)

@@ -16,13 +16,13 @@ from latmond.core.text import clean
 from latmond.model.records import (
     MAX_INCIDENTS,
     RECENT_INCIDENTS,
+    BaselineCommand,
+    BaselineKey,
     BaselineRecord,
-    Conditions,
     Heartbeat,
     Incident,
     LeakRecord,
     Pause,
-    Request,
 )
 from latmond.store.database import FILE_NAME, StoreError, connect, explained, size_of, transaction
 from latmond.store.lock import InUseError, claim
@@ -34,7 +34,7 @@ log = structlog.stdlib.get_logger()
 
 
 @dataclass(frozen=True)
-class Past:
+class SavedState:
     """What earlier runs left."""
 
     baselines: list[BaselineRecord]
@@ -45,17 +45,17 @@ class Past:
 
 
 @dataclass(frozen=True)
-class News:
+class StoreUpdate:
     error: str | None = None
-    past: Past | None = None
+    past: SavedState | None = None
     pause: Pause | None = None
-    requests: tuple[Request, ...] = ()
+    requests: tuple[BaselineCommand, ...] = ()
 
 
 @dataclass
 class _Pending:
     incidents: dict[object, Incident] = field(default_factory=dict)
-    baselines: dict[Conditions, BaselineRecord] = field(default_factory=dict)
+    baselines: dict[BaselineKey, BaselineRecord] = field(default_factory=dict)
     leaks: list[LeakRecord] | None = None
     heartbeat: Heartbeat | None = None
 
@@ -74,7 +74,7 @@ def _still_there(path: Path, opened: os.stat_result) -> bool:
     return False
 
 
-class Keeper:
+class StoreWriter:
     """Only `step` and `close` wait for the disk, and so they have a thread of their own."""
 
     def __init__(self, folder: Path, boot: str | None, clock: Callable[[], float]) -> None:
@@ -86,7 +86,7 @@ class Keeper:
         self._tables: Tables | None = None
         self._file: os.stat_result | None = None
         self._backoff = Backoff(limit=_LONGEST_RETRY_SECONDS)
-        self._news: News | None = None
+        self._update: StoreUpdate | None = None
         self._loaded = self._tried = False
         self._has_unreadable = False
         self._path = str(folder / FILE_NAME)
@@ -109,13 +109,13 @@ class Keeper:
         with self._guard:
             self._pending = self._pending.then(more)
 
-    def caught_up(self, requests: Iterable[Request]) -> None:
+    def acknowledge(self, requests: Iterable[BaselineCommand]) -> None:
         with self._guard:
-            for request in requests:
+            for command in requests:
                 self._unanswered -= 1
                 waiting = self._pending.baselines
                 self._pending.baselines = {
-                    key: each for key, each in waiting.items() if not request.covers(key)
+                    key: each for key, each in waiting.items() if not command.covers(key)
                 }
 
     def stuck(self, seconds: float) -> str | None:
@@ -123,22 +123,22 @@ class Keeper:
         hung = began is not None and self._clock() - began > seconds
         return f"{self._folder} has not answered for over {seconds:.0f} s" if hung else None
 
-    def step(self, *, last: bool = False) -> News | None:
+    def step(self, *, last: bool = False) -> StoreUpdate | None:
         """Write what waits, and read what the owner has asked. None if nothing has changed."""
         if not (last or self._backoff.ready(self._clock())):
             return None
         self._began = self._clock()
         try:
             with explained(self._folder):
-                news = self._exchange(last) if last or self._has_work() else self._news or News()
+                update = self._exchange(last) if last or self._has_work() else self._update or StoreUpdate()
             self._backoff.succeeded(self._clock())
         except (StoreError, InUseError) as error:
             self._disconnect()
             self._backoff.failed(self._clock())
-            news = News(str(error), pause=self._news.pause if self._news else None)
+            update = StoreUpdate(str(error), pause=self._update.pause if self._update else None)
         self._began = None
-        before, self._news = self._news, News(news.error, pause=news.pause)
-        return None if news == before else news
+        before, self._update = self._update, StoreUpdate(update.error, pause=update.pause)
+        return None if update == before else update
 
     def _has_work(self) -> bool:
         """A look at the file costs far less than a query. It counts twice, since file times are coarse."""
@@ -166,15 +166,15 @@ class Keeper:
             self._file = (self._folder / FILE_NAME).stat()
         return self._tables
 
-    def _exchange(self, last: bool) -> News:
+    def _exchange(self, last: bool) -> StoreUpdate:
         tables = self._open()
         if not self._loaded:
-            news = self._load(tables)
+            update = self._load(tables)
             with suppress(sqlite3.Error, OSError):  # A full disk must not hold back what was read.
                 self._set_aside(tables)
             if last:  # The rest would overwrite a past that the daemon has not seen.
                 self._write(tables, _Pending(self._pending.incidents), in_step=False)
-            return news
+            return update
         pause = tables.pause()
         self._set_aside(tables)
         with self._guard:
@@ -189,7 +189,7 @@ class Keeper:
         with self._guard:
             self._unanswered += len(requests)
         self._last_request = max(requests, default=self._last_request)
-        return News(pause=pause, requests=tuple(requests.values()))
+        return StoreUpdate(pause=pause, requests=tuple(requests.values()))
 
     def _set_aside(self, tables: Tables) -> None:
         """Until this has succeeded nothing else is written, since that could replace an unreadable row."""
@@ -201,22 +201,22 @@ class Keeper:
             if report:
                 log.warning("unreadable records set aside", why=clean(report, 1000))
 
-    def _load(self, tables: Tables) -> News:
+    def _load(self, tables: Tables) -> StoreUpdate:
         with transaction(tables.db):
             incidents = [
                 each
                 for rank, each in enumerate(tables.incidents())
                 if rank < RECENT_INCIDENTS or each.ended is None
             ]
-            past = Past(tables.baselines(), tables.leaks(self._boot), incidents, tables.heartbeat())
+            past = SavedState(tables.baselines(), tables.leaks(self._boot), incidents, tables.heartbeat())
             self._last_request = max(tables.requests(0), default=0)
-            news = News(past=past, pause=tables.pause())
+            update = StoreUpdate(past=past, pause=tables.pause())
         self._loaded = True
         with self._guard:  # The daemon offers them again, once it has compared them with the past.
             self._pending.baselines = {}
-        return news
+        return update
 
-    def _write(self, tables: Tables, batch: _Pending, in_step: bool) -> dict[int, Request]:
+    def _write(self, tables: Tables, batch: _Pending, in_step: bool) -> dict[int, BaselineCommand]:
         if batch == _Pending():
             return tables.requests(self._last_request)
         with transaction(tables.db):

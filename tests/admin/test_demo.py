@@ -14,7 +14,7 @@ from latmond.core.units import MIB
 from latmond.export.status import status_of
 from latmond.model.readings import Quantity
 from latmond.model.readings import Quantity as Q
-from tests.support.engine import Bench, probe, sample
+from tests.support.engine import EngineHarness, probe, sample
 
 
 def narrator(bench, step, pace=FAST):
@@ -27,7 +27,7 @@ def held_back(name):
 
 
 def test_each_change_is_told_once_and_a_stage_lingers():
-    bench = Bench()
+    bench = EngineHarness()
     teller, said = narrator(bench, lambda: bench.step(probe(0.002)), Pace(1, 1000))
     teller.expect(calm, "learn", 1000)
     assert [kind for kind, _ in said] == ["learning", "healthy", "note"]
@@ -36,7 +36,7 @@ def test_each_change_is_told_once_and_a_stage_lingers():
 
 @pytest.mark.parametrize("seen", [load_blamed, leak_found])
 def test_what_the_daemon_does_not_conclude_is_a_miss(seen):
-    bench = Bench()
+    bench = EngineHarness()
     teller, _ = narrator(bench, lambda: bench.step(probe(0.002)))
     with pytest.raises(DemoError, match=r"did not notice within 10 min. Its last word: .* usual speed"):
         teller.expect(seen, "notice", 600)
@@ -44,7 +44,7 @@ def test_what_the_daemon_does_not_conclude_is_a_miss(seen):
 
 @pytest.mark.parametrize("culprit", [HOG, "another"])
 def test_only_the_demos_own_load_counts(culprit):
-    status = status_of(Bench().step(probe(0.002), 20, pressure=held_back(culprit)))
+    status = status_of(EngineHarness().step(probe(0.002), 20, pressure=held_back(culprit)))
     assert status["verdict"]["diagnosis"]["culprit"] == culprit
     assert (load_blamed(status), calm(status)) == (culprit == HOG, False)
 

@@ -16,7 +16,7 @@ from latmond.export.status import status_of
 from latmond.model.readings import MemoryUse
 from latmond.model.readings import Quantity as Q
 from tests.support.daemon import LATMOND, latmond
-from tests.support.engine import Bench, probe, sample
+from tests.support.engine import EngineHarness, probe, sample
 from tests.support.prometheus import free_port
 
 
@@ -102,10 +102,10 @@ def test_status_of_the_real_daemon(start):
 
 
 def test_status_exits_1_on_a_finding_and_prints_outside_text_as_text(serving):
-    bench, name = Bench(), "[bold]x[/nope]\x1b[2J:smile:"
+    harness, name = EngineHarness(), "[bold]x[/nope]\x1b[2J:smile:"
     assert (
         latmond(
-            "status", "--url", serving(json.dumps(status_of(bench.step(probe(0.005), 30))).encode())
+            "status", "--url", serving(json.dumps(status_of(harness.step(probe(0.005), 30))).encode())
         ).returncode
         == 0
     )
@@ -113,7 +113,7 @@ def test_status_exits_1_on_a_finding_and_prints_outside_text_as_text(serving):
         leak = sample(
             (Q.PROCESS_MEMORY, GIB, name, "rss"), uses=[MemoryUse(name, GIB + count * MIB, 9 * GIB)]
         )
-        snapshot = bench.step(probe(0.005), processes=leak)
+        snapshot = harness.step(probe(0.005), processes=leak)
     result = latmond(
         "status", "--url", serving(json.dumps(status_of(snapshot)).encode()), env={"COLUMNS": "200"}
     )
@@ -156,9 +156,9 @@ def test_the_log_is_readable_on_a_terminal(spawn):
 
 
 def test_status_gives_the_wait_for_a_cpu_once(serving):
-    bench = Bench()
+    harness = EngineHarness()
     for share in [0.5] * 8 + [0.9]:
-        snapshot = bench.step(pressure=sample((Q.PRESSURE_RATIO, share, "cpu")))
+        snapshot = harness.step(pressure=sample((Q.PRESSURE_RATIO, share, "cpu")))
     url = serving(json.dumps(status_of(snapshot)).encode())
     shown = latmond("status", "--url", url, env={"COLUMNS": "200"}).stdout
     assert "slow: tasks wait for a CPU 55% of the time over recent samples." in shown

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from latmond.model.records import Kind
-from latmond.store import commands as control
+from latmond.store import commands
 from tests.support.months import Machine
 from tests.support.recording import Recording
 
@@ -17,6 +17,6 @@ def test_a_bad_day_raises_just_its_trouble_which_outlives_a_power_cut_and_a_calm
     assert (bad.calm, calm.calm) == (False, True)
     bad.check(5)
     calm.check(6)
-    stored = control.incidents(tmp_path)
+    stored = commands.incidents(tmp_path)
     assert Counter(incident.kind for incident in stored) == bad.raised + Counter([Kind.UNCLEAN_REBOOT])
     assert all(incident.ended for incident in stored)

@@ -10,9 +10,9 @@ from latmond.engine.events import changes
 from latmond.export.metrics.prometheus import encode
 from latmond.model.readings import HOST, MemoryUse
 from latmond.model.readings import Quantity as Q
-from latmond.model.records import Kind, MemoryState, Request
+from latmond.model.records import BaselineCommand, Kind, MemoryState
 from latmond.model.verdicts import State
-from latmond.store import commands as control
+from latmond.store import commands
 from tests.support.daemon import Metrics
 from tests.support.engine import probe, sample
 from tests.support.recording import Recording
@@ -60,7 +60,7 @@ def test_another_shape_power_or_chip_has_its_own_baseline_and_is_no_regression(t
     run = Recording(tmp_path, learned.stop())
     assert run.step(**change).summary.state is State.LEARNING
     assert not run.step(times=200, **change).summary.finding
-    assert len(control.baselines(tmp_path)) == 4
+    assert len(commands.baselines(tmp_path)) == 4
 
 
 def test_a_loss_in_an_upgrade_is_reported_until_it_is_accepted(tmp_path, learned):
@@ -73,7 +73,7 @@ def test_a_loss_in_an_upgrade_is_reported_until_it_is_accepted(tmp_path, learned
     metrics = Metrics(encode(run.step(probe(0.013, runtime="numpy 3.0"))).decode())
     assert metrics.all("canary_regression_info", before="numpy 2.0", after="numpy 3.0") == [1, 1]
     assert metrics.one("canary_upgrade_ratio", canary="decode") == pytest.approx(1.3, rel=1e-3)
-    control.carry_out(tmp_path, Request("accept"))
+    commands.apply_command(tmp_path, BaselineCommand("accept"))
     assert not run.step(probe(0.013, runtime="numpy 3.0"), 30).summary.finding
     assert not upgraded(tmp_path, run, 0.013).snapshot.summary.finding
 
@@ -94,23 +94,23 @@ def test_going_back_ends_the_report(tmp_path, learned):
 
 def test_a_reset_reaches_the_running_daemon_and_is_not_undone_by_it(tmp_path, learned):
     learned.step(SLOW, 10)
-    learned.keeper.put(baselines=learned.engine.ledger.take_changes())
-    control.carry_out(tmp_path, Request("reset", "decode"))
+    learned.writer.put(baselines=learned.engine.baselines.take_changes())
+    commands.apply_command(tmp_path, BaselineCommand("reset", "decode"))
     learned.exchange()
     states = {view.canary.name: view.state for view in learned.step(SLOW, 3).canaries}
     assert states == {"decode": State.LEARNING, "prefill": State.SATURATED}
     learned.stop()
-    assert [record.conditions.canary for record in control.baselines(tmp_path)] == ["prefill"]
+    assert [record.conditions.canary for record in commands.baselines(tmp_path)] == ["prefill"]
 
 
 def test_an_incident_has_its_start_end_peak_cause_and_culprit(tmp_path, learned):
     load = sample((Q.CPU_CORES, 2), (Q.PRESSURE_RATIO, 0.3, "cpu"), (Q.PROCESS_CPU, 2, "ffmpeg"))
     began = learned.snapshot.timestamp
     learned.step(SLOW, 10, pressure=load)
-    assert control.incidents(tmp_path)[0].ended is None
+    assert commands.incidents(tmp_path)[0].ended is None
     learned.step(probe(0.05), 10, pressure=load)
     learned.step(CALM, 40, pressure=sample())
-    [incident] = control.incidents(tmp_path)
+    [incident] = commands.incidents(tmp_path)
     assert (incident.kind, incident.subject) == (Kind.SATURATION, "cpu")
     assert (incident.cause, incident.culprit, incident.peak) == ("contention", "ffmpeg", pytest.approx(5))
     assert began < incident.started <= began + 40 < began + 100 < incident.ended
@@ -119,13 +119,13 @@ def test_an_incident_has_its_start_end_peak_cause_and_culprit(tmp_path, learned)
 def test_expected_work_is_no_incident(tmp_path, learned):
     load = sample((Q.CPU_CORES, 2), (Q.PRESSURE_RATIO, 0.3, "cpu"), (Q.PROCESS_CPU, 2, "llama-server"))
     assert learned.step(SLOW, 30, pressure=load).summary.state is State.BUSY
-    assert control.incidents(tmp_path) == []
+    assert commands.incidents(tmp_path) == []
 
 
 def test_an_incident_that_a_kill_left_open_ends_when_the_daemon_was_last_seen(tmp_path, learned):
     last = learned.step(SLOW, 40).timestamp
     Recording(tmp_path, learned.kill()).step(CALM)
-    [incident] = control.incidents(tmp_path)
+    [incident] = commands.incidents(tmp_path)
     assert last - 60 <= incident.ended <= last
 
 
@@ -134,7 +134,7 @@ def test_oom_kills_are_one_incident_with_the_memory_before_them(tmp_path, learne
     after = learned.step(memory=host(kills=1), processes=holding(shell=MIB))
     assert [change.event for change in changes(before, after) if "OOM" in change.event] == ["OOM kill"]
     learned.step(CALM, 13, memory=host(kills=3))
-    [incident] = control.incidents(tmp_path)
+    [incident] = commands.incidents(tmp_path)
     assert (incident.kind, incident.peak, incident.memory.available_bytes) == (Kind.OOM_KILL, 3, GIB)
     assert incident.memory.largest_processes == {"hog": 25 * GIB, "shell": MIB}
     assert incident.evidence.endswith("hog lost its memory then")
@@ -146,20 +146,22 @@ def test_what_took_the_daemon_down_is_an_incident(tmp_path, learned, boot, kinds
     run = Recording(tmp_path, learned.kill(), boot)
     run.step(times=3, memory=host(kills=1))
     Recording(tmp_path, run.kill(), boot).step(memory=host(kills=1))
-    found = control.incidents(tmp_path)
+    found = commands.incidents(tmp_path)
     assert [incident.kind for incident in found] == kinds
     assert (found[0].memory.available_bytes, found[0].memory.largest_processes) == (GIB, {"hog": 25 * GIB})
 
 
 def test_a_clean_reboot_is_no_incident(tmp_path, learned):
     Recording(tmp_path, learned.stop(), "second").step(memory=host())
-    assert control.incidents(tmp_path) == []
+    assert commands.incidents(tmp_path) == []
 
 
 def test_a_gpu_reset_is_an_incident(tmp_path, learned):
     for count in (4, 4, 5):
         learned.step(pressure=sample((Q.DEVICE_RESETS, count, "gpu0")))
-    assert [(i.kind, i.subject, i.peak) for i in control.incidents(tmp_path)] == [(Kind.GPU_RESET, "gpu0", 1)]
+    assert [(i.kind, i.subject, i.peak) for i in commands.incidents(tmp_path)] == [
+        (Kind.GPU_RESET, "gpu0", 1)
+    ]
 
 
 @pytest.mark.parametrize(
@@ -177,7 +179,7 @@ def test_a_leak_is_followed_through_a_restart_unless_its_process_is_new(tmp_path
     assert not first.snapshot.leaks[0].verdict.leaking
     second = grow(Recording(tmp_path, first.stop(), boot), range(162, 200), owner)
     assert second.snapshot.leaks[0].verdict.leaking is leaking
-    assert [incident.kind for incident in control.incidents(tmp_path)] == [Kind.LEAK] * leaking
+    assert [incident.kind for incident in commands.incidents(tmp_path)] == [Kind.LEAK] * leaking
 
 
 @pytest.mark.parametrize(
@@ -199,8 +201,8 @@ def test_exhaustion_is_against_the_limit_that_will_be_hit(tmp_path, use, room):
 
 
 def test_a_pause_outlasts_a_restart_and_ends_by_itself(tmp_path, learned, monkeypatch):
-    monkeypatch.setattr(control.time, "time", learned.time.clock.wall)
-    control.set_pause(tmp_path, 100, "of a test")
+    monkeypatch.setattr(commands.time, "time", learned.time.clock.wall)
+    commands.set_pause(tmp_path, 100, "of a test")
     assert (
         learned.step(CALM, 2).summary.speed == "No verdict on speed: canaries are paused because of a test."
     )
@@ -213,10 +215,10 @@ def test_a_worse_cause_replaces_a_culprit_and_a_nameless_one_does_not(tmp_path, 
     stalled = (Q.CPU_CORES, 2), (Q.PRESSURE_RATIO, 0.3, "cpu")
     learned.step(SLOW, 10, pressure=sample(*stalled, (Q.PROCESS_CPU, 2, "ffmpeg")))
     learned.step(probe(0.05), 30, pressure=sample(*stalled))
-    [incident] = control.incidents(tmp_path)
+    [incident] = commands.incidents(tmp_path)
     assert (incident.cause, incident.culprit, incident.peak) == ("contention", "ffmpeg", pytest.approx(5))
     learned.step(probe(0.2), 30, pressure=sample((Q.PRESSURE_RATIO, 0.15, "memory")))
-    [incident] = control.incidents(tmp_path)
+    [incident] = commands.incidents(tmp_path)
     assert (incident.cause, incident.culprit, incident.peak) == ("memory_pressure", None, pytest.approx(20))
 
 
@@ -225,7 +227,7 @@ def test_an_incident_gives_each_reading_once(tmp_path, learned):
         learned.step(SLOW, pressure=sample((Q.CPU_CORES, 2), (Q.PRESSURE_RATIO, share, "cpu")))
     learned.step(probe(0.1), 20, pressure=sample((Q.CPU_CORES, 2), (Q.PRESSURE_RATIO, 0.6, "cpu")))
     learned.stop()
-    assert control.incidents(tmp_path)[0].evidence.count("tasks wait for a CPU") == 1
+    assert commands.incidents(tmp_path)[0].evidence.count("tasks wait for a CPU") == 1
 
 
 FIVE = dict.fromkeys("abcde", GIB)
@@ -237,21 +239,21 @@ FIVE = dict.fromkeys("abcde", GIB)
 def test_an_oom_kill_blames_no_process_that_is_only_out_of_sight(tmp_path, learned, after):
     learned.step(memory=host(), processes=holding(**FIVE))
     learned.step(memory=host(kills=1), processes=after)
-    assert control.incidents(tmp_path)[0].evidence == "the kernel killed for lack of memory"
+    assert commands.incidents(tmp_path)[0].evidence == "the kernel killed for lack of memory"
 
 
 def test_the_largest_processes_outlast_their_sensor(tmp_path, learned):
     learned.step(memory=host(), processes=holding(hog=25 * GIB))
     learned.step(memory=host(GIB), processes=TimeoutError())
     learned.step(memory=host(kills=1), processes=holding(shell=MIB))
-    [incident] = control.incidents(tmp_path)
+    [incident] = commands.incidents(tmp_path)
     assert (incident.memory.available_bytes, incident.memory.largest_processes) == (GIB, {"hog": 25 * GIB})
 
 
 def test_an_oom_kill_after_a_clean_stop_has_no_readings_and_no_victim(tmp_path, learned):
     learned.step(memory=host(), processes=holding(editor=GIB))
     Recording(tmp_path, learned.stop()).step(memory=host(kills=1), processes=holding(shell=MIB))
-    [incident] = control.incidents(tmp_path)
+    [incident] = commands.incidents(tmp_path)
     assert incident.evidence == "the kernel killed for lack of memory while latmond was not running"
     assert incident.memory == MemoryState()
 
@@ -262,7 +264,7 @@ def test_a_leak_is_one_incident_through_a_lapse_of_its_sensor(tmp_path, pid, inc
     for count in range(500):
         use = MemoryUse("app", GIB + count * MIB, None, frozenset({(7 if count < 250 else pid, 1.5)}))
         run.step(processes=TimeoutError() if count == 250 else sample(uses=[use]))
-    found = control.incidents(tmp_path)
+    found = commands.incidents(tmp_path)
     assert (len(found), found[0].ended) == (incidents, None)
     assert run.snapshot.history.counts[Kind.LEAK] == incidents
 
@@ -283,14 +285,14 @@ def test_a_leak_outlasts_samples_that_miss_its_subject(tmp_path, missed, told):
     seen = [run.step(processes=sample() if count in gap else app(count)) for count in range(gap.stop + 1)]
     assert (seen[gap.start].leaks, seen[-1].leaks[0].verdict.leaking) == ((), True)
     assert events(seen) == ["leak detected", *told]
-    assert [incident.ended for incident in control.incidents(tmp_path)] == [None]
+    assert [incident.ended for incident in commands.incidents(tmp_path)] == [None]
 
 
 def test_a_leak_whose_process_is_gone_ended_when_it_went(tmp_path):
     run = Recording(tmp_path)
     seen = [run.step(processes=app(count) if count < 250 else sample()) for count in range(270)]
     assert events(seen) == ["leak detected", "leak no longer seen"]
-    assert [incident.ended for incident in control.incidents(tmp_path)] == [seen[250].timestamp]
+    assert [incident.ended for incident in commands.incidents(tmp_path)] == [seen[250].timestamp]
 
 
 def test_the_history_of_a_missing_subject_outlasts_restarts(tmp_path):
@@ -319,7 +321,7 @@ def test_pressure_is_logged_while_the_canaries_are_paused(tmp_path, learned):
     for share in [0.9] * 30 + [0] * 60:
         seen.append(learned.step(memory=host(50 * MIB), pressure=sample((Q.PRESSURE_RATIO, share, "memory"))))
     assert events(seen) == ["host saturated", "host no longer saturated"]
-    [incident] = control.incidents(tmp_path)
+    [incident] = commands.incidents(tmp_path)
     assert incident.cause == "memory_pressure"
     assert next(c for pair in pairwise(seen) for c in changes(*pair)).fields["cause"] == incident.cause
 
@@ -329,7 +331,7 @@ def test_pressure_is_an_incident_beside_that_of_a_gpu(tmp_path):
     run.step(probe(0.01, **on_gpu), 200)
     run.step(probe(0.03, **on_gpu), 10)
     run.step(probe(0.03, **on_gpu), 30, pressure=sample((Q.CPU_CORES, 2), (Q.PRESSURE_RATIO, 0.9, "cpu")))
-    assert [(each.subject, each.ended) for each in control.incidents(tmp_path)] == [
+    assert [(each.subject, each.ended) for each in commands.incidents(tmp_path)] == [
         ("cpu", None),
         ("gpu0", None),
     ]
@@ -337,7 +339,7 @@ def test_pressure_is_an_incident_beside_that_of_a_gpu(tmp_path):
 
 def statements_written(folder, available):
     run, statements = Recording(folder), []
-    run.keeper._tables.db.set_trace_callback(statements.append)
+    run.writer._tables.db.set_trace_callback(statements.append)
     for each in available:
         run.step(CALM, memory=host(each))
     return len([statement for statement in statements if statement.startswith("REPLACE")])
@@ -354,7 +356,7 @@ def test_the_readings_before_a_freeze_are_stored_even_if_memory_was_low_for_long
     for available in (GIB, 500 * MIB, 100 * MIB):
         learned.step(memory=host(available))
     Recording(tmp_path, learned.kill(), "second").step()
-    assert control.incidents(tmp_path)[0].memory.available_bytes == 100 * MIB
+    assert commands.incidents(tmp_path)[0].memory.available_bytes == 100 * MIB
 
 
 @pytest.mark.parametrize("count", range(100, 104))
@@ -363,5 +365,5 @@ def test_the_stored_figure_is_the_one_that_a_restart_judges_by(tmp_path, count):
     for at in range(count):
         run.step(probe(0.01 - 1e-5 * at))
     run.stop()
-    stored = control.baselines(tmp_path)[0].seconds
+    stored = commands.baselines(tmp_path)[0].seconds
     assert Recording(tmp_path, run).step(CALM).canaries[0].verdict.baseline_seconds == pytest.approx(stored)

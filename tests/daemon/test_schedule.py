@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from latmond.daemon.clock import ClockWatch
+from latmond.daemon.clock import GapDetector
 from latmond.daemon.schedule import Every, Schedule
 from latmond.engine.budget import effective_intervals
 from tests.support.engine import FakeTime
@@ -20,7 +20,7 @@ from tests.support.engine import FakeTime
 )
 def test_a_break_in_time_is_reported_once(passed, stepped, words):
     time = FakeTime()
-    watch = ClockWatch(time.clock)
+    watch = GapDetector(time.clock)
     time.now += passed
     time.offset += stepped
     assert words in watch.check()
@@ -29,7 +29,7 @@ def test_a_break_in_time_is_reported_once(passed, stepped, words):
 
 def test_a_slewing_clock_is_no_gap():
     time = FakeTime()
-    watch = ClockWatch(time.clock)
+    watch = GapDetector(time.clock)
     for _ in range(100):
         time.now += 1
         time.offset += 0.08

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import pytest
 
-from latmond.daemon.systemd import Notifier
+from latmond.daemon.systemd import SdNotify
 
 
 @pytest.fixture
@@ -27,7 +27,7 @@ def heard(channel):
 
 
 def test_readiness_that_finds_the_socket_full_is_sent_later_and_once(systemd):
-    notifier = Notifier()
+    notifier = SdNotify()
     for number in range(2000):
         notifier.status(str(number))
     notifier.send("READY=1")
@@ -41,6 +41,6 @@ def test_readiness_that_finds_the_socket_full_is_sent_later_and_once(systemd):
 def test_only_its_own_watchdog_is_fed(systemd, monkeypatch, offset, lines):
     monkeypatch.setenv("WATCHDOG_USEC", "4000000")
     monkeypatch.setenv("WATCHDOG_PID", str(os.getpid() + offset))
-    Notifier().alive(0)
+    SdNotify().alive(0)
     assert heard(systemd) == lines
     assert "WATCHDOG_PID" not in os.environ

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from latmond.core.units import GIB, MIB
-from tests.support import faults as ordeals
+from tests.support import faults
 from tests.support.cgroups import cgroup
 from tests.support.daemon import eventually
 from tests.support.needs import linux_only
@@ -66,12 +66,12 @@ def test_sensors_that_vanish_or_give_garbage_are_absent_and_come_back(start, tmp
 
 
 def test_sigkills_during_writes_lose_nothing(start, tmp_path):
-    assert ordeals.kills_during_writes(start, tmp_path, 2)["incidents kept"] == 2
+    assert faults.kills_during_writes(start, tmp_path, 2)["incidents kept"] == 2
 
 
 def test_reloads_leave_nothing_behind(start, tmp_path):
-    assert ordeals.reloads(start, tmp_path, rounds=2)["reloads"] == 10
+    assert faults.reloads(start, tmp_path, rounds=2)["reloads"] == 10
 
 
 def test_prometheus_misses_no_scrape_in_a_crowd(start, tmp_path):
-    assert ordeals.crowds(start, tmp_path, connections=350, scrapes=2).keys() == {"http", "https"}
+    assert faults.crowds(start, tmp_path, connections=350, scrapes=2).keys() == {"http", "https"}

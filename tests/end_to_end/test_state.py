@@ -13,7 +13,7 @@ from latmond.cli.commands import status
 from latmond.core.errors import InputError
 from latmond.core.units import MIB
 from latmond.detect.latency.baseline import Baseline
-from latmond.model.records import BaselineRecord, Conditions, Incident, Kind, MemoryState, Reference
+from latmond.model.records import BaselineKey, BaselineRecord, Incident, Kind, MemoryState, Reference
 from latmond.store.database import connect, transaction
 from latmond.store.tables import Tables
 from tests.support.cgroups import cgroup
@@ -140,7 +140,7 @@ def test_outside_text_stays_text_and_a_bad_row_is_named(tmp_path, command):
     odd = "[/b]:cat:\x1b[2J\x9b\udcff\u202e"
     incident = Incident(Kind.OOM_KILL, odd, 1, 2, 1, odd, odd, odd, MemoryState(1, 1, 1, 1, {odd: 1}))
     baseline = BaselineRecord(
-        Conditions(*[odd] * 5), 1, 2, False, 1, Reference(odd, 1, 1), True, Baseline().state()
+        BaselineKey(*[odd] * 5), 1, 2, False, 1, Reference(odd, 1, 1), True, Baseline().state()
     )
     with closing(connect(tmp_path)) as db, transaction(db):
         Tables(db, tmp_path).put_incidents([incident])

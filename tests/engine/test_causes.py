@@ -5,7 +5,7 @@ import pytest
 from latmond.core.units import MIB
 from latmond.model.probes import Failure, Reason
 from latmond.model.readings import Quantity as Q
-from tests.support.engine import Bench, probe, sample
+from tests.support.engine import EngineHarness, probe, sample
 
 USUAL = 0.004
 AMD = (Q.DEVICE_INFO, 1, "gpu0", "Radeon", "amdgpu", "")
@@ -13,7 +13,7 @@ COUNTERS = (Q.PROCESS_ENGINE, Q.DEVICE_THROTTLED, Q.DEVICE_RESETS, Q.SWAP_IN, Q.
 BOTH = {"decode": 3, "prefill": 3}
 
 
-class Host(Bench):
+class Host(EngineHarness):
     """32 threads and a GPU, with settled baselines. A counter is given by its rate."""
 
     def __init__(self, learn=200, **flags):

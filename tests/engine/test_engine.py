@@ -7,16 +7,16 @@ from latmond.engine.events import changes
 from latmond.model.probes import Canary, Failure, Reason
 from latmond.model.readings import MemoryUse, UnavailableError
 from latmond.model.readings import Quantity as Q
-from tests.support.engine import Bench, probe, sample
+from tests.support.engine import EngineHarness, probe, sample
 
 USUAL, SLOW = probe(0.005), probe(0.02)
 
 
 @pytest.fixture
 def healthy():
-    bench = Bench()
-    bench.step(USUAL, 40)
-    return bench
+    harness = EngineHarness()
+    harness.step(USUAL, 40)
+    return harness
 
 
 def memory(available):
@@ -24,18 +24,21 @@ def memory(available):
 
 
 def test_the_first_verdict_comes_with_the_twentieth_probe():
-    bench = Bench()
+    harness = EngineHarness()
     assert (
-        bench.step(USUAL, 19).summary.speed == "Still learning this machine's usual speed (19 of 20 probes)."
+        harness.step(USUAL, 19).summary.speed
+        == "Still learning this machine's usual speed (19 of 20 probes)."
     )
     assert (
-        bench.metrics().all("canary_baseline_seconds") == bench.metrics().all("canary_slowdown_ratio") == []
+        harness.metrics().all("canary_baseline_seconds")
+        == harness.metrics().all("canary_slowdown_ratio")
+        == []
     )
     assert (
-        bench.step(USUAL).summary.speed
+        harness.step(USUAL).summary.speed
         == "This machine runs at its usual speed (the baseline is still young)."
     )
-    assert bench.metrics().all("canary_baseline_seconds") == pytest.approx([0.005, 0.005])
+    assert harness.metrics().all("canary_baseline_seconds") == pytest.approx([0.005, 0.005])
 
 
 def test_an_incident_is_one_line_a_canary_in_and_one_out(healthy):
@@ -65,20 +68,20 @@ def test_saturation_is_exported_with_its_size(healthy):
     ],
 )
 def test_sustained_pressure_saturates_a_shielded_cpu_canary_and_no_other(reading, words):
-    bench = Bench(canary_gpu="mlx")
-    bench.step(USUAL, 40)
-    assert bench.step(USUAL, 2, pressure=sample(reading)).summary.state == "healthy"
-    assert words in bench.step(USUAL, 8, pressure=sample(reading)).summary.speed
-    assert bench.metrics().all("saturation_signal", signal="pressure") == [1, 1, 0, 0]
-    assert bench.step(USUAL, 10, pressure=sample((reading[0], 0, reading[2]))).summary.state == "healthy"
+    harness = EngineHarness(canary_gpu="mlx")
+    harness.step(USUAL, 40)
+    assert harness.step(USUAL, 2, pressure=sample(reading)).summary.state == "healthy"
+    assert words in harness.step(USUAL, 8, pressure=sample(reading)).summary.speed
+    assert harness.metrics().all("saturation_signal", signal="pressure") == [1, 1, 0, 0]
+    assert harness.step(USUAL, 10, pressure=sample((reading[0], 0, reading[2]))).summary.state == "healthy"
 
 
 def test_no_baseline_is_learned_under_pressure():
-    bench = Bench()
-    bench.step(SLOW, 100, pressure=sample((Q.PRESSURE_RATIO, 0.9, "cpu")))
-    assert bench.states() == {"saturated"}
-    bench.step(USUAL, 60, pressure=sample((Q.PRESSURE_RATIO, 0.0, "cpu")))
-    assert bench.metrics().all("canary_baseline_seconds") == pytest.approx([0.005, 0.005])
+    harness = EngineHarness()
+    harness.step(SLOW, 100, pressure=sample((Q.PRESSURE_RATIO, 0.9, "cpu")))
+    assert harness.states() == {"saturated"}
+    harness.step(USUAL, 60, pressure=sample((Q.PRESSURE_RATIO, 0.0, "cpu")))
+    assert harness.metrics().all("canary_baseline_seconds") == pytest.approx([0.005, 0.005])
 
 
 def test_a_stale_verdict_is_never_healthy(healthy):
@@ -104,19 +107,19 @@ def test_a_gap_breaks_a_run_of_slow_probes(healthy):
 
 
 def test_a_costly_canary_runs_less_often_but_slowness_never_stretches_it():
-    bench = Bench()
-    bench.step(probe(0.03, cost=0.1), 40)
-    assert bench.metrics().all("canary_interval_seconds") == pytest.approx([20, 20])
-    bench.step(probe(0.3, cost=1), 40)
-    assert bench.metrics().all("canary_interval_seconds") == pytest.approx([20, 20])
-    assert bench.step(times=15).summary.state == "saturated", "75 s is no silence at that interval"
+    harness = EngineHarness()
+    harness.step(probe(0.03, cost=0.1), 40)
+    assert harness.metrics().all("canary_interval_seconds") == pytest.approx([20, 20])
+    harness.step(probe(0.3, cost=1), 40)
+    assert harness.metrics().all("canary_interval_seconds") == pytest.approx([20, 20])
+    assert harness.step(times=15).summary.state == "saturated", "75 s is no silence at that interval"
 
 
 def test_a_cold_first_probe_does_not_stretch_the_interval():
-    bench = Bench()
+    harness = EngineHarness()
     for cost in (3, 0.015):
-        bench.step(probe(0.005, cost=cost))
-        assert bench.metrics().all("canary_interval_seconds") == [5, 5]
+        harness.step(probe(0.005, cost=cost))
+        assert harness.metrics().all("canary_interval_seconds") == [5, 5]
 
 
 def test_a_pause_for_memory_does_not_end_by_its_own_effect(healthy):
@@ -126,32 +129,32 @@ def test_a_pause_for_memory_does_not_end_by_its_own_effect(healthy):
 
 def test_no_worker_starts_in_a_cgroup_too_small_for_it():
     tight = sample((Q.CGROUP_MEMORY_LIMIT, 200 * MIB), (Q.CGROUP_MEMORY_USED, 60 * MIB))
-    assert "cgroup has only 140 MiB" in Bench().step(memory=tight).summary.speed
+    assert "cgroup has only 140 MiB" in EngineHarness().step(memory=tight).summary.speed
 
 
 def test_an_optional_canary_shows_only_once_it_has_found_its_device():
-    bench = Bench()
-    bench.configure(plan={Canary("decode", "mlx", "gpu0", "decode", optional=True): 5})
+    harness = EngineHarness()
+    harness.configure(plan={Canary("decode", "mlx", "gpu0", "decode", optional=True): 5})
     lacking = Failure(Reason.UNAVAILABLE, "no GPU")
-    before, after = bench.engine.snapshot(), bench.step(lacking, 3)
+    before, after = harness.engine.snapshot(), harness.step(lacking, 3)
     assert after.canaries == ()
     assert [(c.event, c.fields["why"]) for c in changes(before, after)] == [("canary left out", "no GPU")]
-    bench.step(USUAL)
-    assert bench.step(lacking).summary.state == "failing"
+    harness.step(USUAL)
+    assert harness.step(lacking).summary.state == "failing"
 
 
 @pytest.mark.parametrize("wake", [False, True])
 def test_a_sleeping_npu_is_left_asleep_unless_told_otherwise(wake):
-    bench, npu = Bench(), Canary("prefill", "onnx", "npu0", "prefill", wake=wake)
-    bench.configure(plan={**bench.plan, npu: 60})
-    bench.step(USUAL, 30, memory=sample((Q.DEVICE_AWAKE, 0, "npu0")))
-    assert bench.engine.admit(npu) is wake
-    summary = bench.engine.snapshot().summary
+    harness, npu = EngineHarness(), Canary("prefill", "onnx", "npu0", "prefill", wake=wake)
+    harness.configure(plan={**harness.plan, npu: 60})
+    harness.step(USUAL, 30, memory=sample((Q.DEVICE_AWAKE, 0, "npu0")))
+    assert harness.engine.may_probe(npu) is wake
+    summary = harness.engine.snapshot().summary
     assert (summary.state, "prefill on npu0 is paused" in summary.speed) == ("healthy", not wake)
-    bench.step(memory=sample((Q.DEVICE_AWAKE, 1, "npu0")))
-    assert bench.engine.admit(npu)
-    bench.step(USUAL)
-    assert bench.states() == {"healthy"}
+    harness.step(memory=sample((Q.DEVICE_AWAKE, 1, "npu0")))
+    assert harness.engine.may_probe(npu)
+    harness.step(USUAL)
+    assert harness.states() == {"healthy"}
 
 
 def test_a_thousandfold_wake_up_and_a_pinned_busy_gauge_are_no_incident(healthy):
@@ -161,32 +164,32 @@ def test_a_thousandfold_wake_up_and_a_pinned_busy_gauge_are_no_incident(healthy)
 
 
 def test_a_sensor_that_fails_or_falls_silent_withdraws_its_series():
-    bench = Bench()
+    harness = EngineHarness()
     for trouble in ({"memory": OSError(5, "Input/output error")}, {"memory": UnavailableError("gone")}, {}):
-        bench.step(memory=memory(GIB))
-        assert bench.metrics().one("memory_available_bytes") == GIB
-        assert bench.step(times=7, **trouble).summary.memory == "The host's memory cannot be read."
-        assert bench.metrics().one("memory_available_bytes") is None
-        assert bench.metrics().one("sensor_up", sensor="memory") == 0
+        harness.step(memory=memory(GIB))
+        assert harness.metrics().one("memory_available_bytes") == GIB
+        assert harness.step(times=7, **trouble).summary.memory == "The host's memory cannot be read."
+        assert harness.metrics().one("memory_available_bytes") is None
+        assert harness.metrics().one("sensor_up", sensor="memory") == 0
 
 
 def test_a_sensor_with_nothing_to_read_is_no_fault():
-    assert Bench().step(pressure=UnavailableError("no PSI")).sensors == ()
+    assert EngineHarness().step(pressure=UnavailableError("no PSI")).sensors == ()
 
 
 @pytest.mark.parametrize(("room", "expected"), [(None, 20 * GIB), (5 * GIB, 5 * GIB), (90 * GIB, 20 * GIB)])
 def test_a_leak_runs_into_the_nearest_limit_and_a_restart_starts_afresh(room, expected):
-    bench = Bench()
+    harness = EngineHarness()
 
     def holds(size, *pids):
         use = MemoryUse("server", size, room, frozenset(pids))
-        return bench.step(memory=memory(20 * GIB), processes=sample(uses=[use]))
+        return harness.step(memory=memory(20 * GIB), processes=sample(uses=[use]))
 
     for count in range(300):
         snapshot = holds(GIB + count * MIB, 1, 100 + count)
     assert snapshot.summary.finding
     assert snapshot.summary.memory.startswith("Memory is leaking: server grew")
-    assert bench.metrics().one("memory_growth_bytes_per_second") == pytest.approx(MIB / 5, rel=0.02)
-    assert bench.metrics().one("memory_exhaustion_seconds") == pytest.approx(expected / (MIB / 5), rel=0.02)
+    assert harness.metrics().one("memory_growth_bytes_per_second") == pytest.approx(MIB / 5, rel=0.02)
+    assert harness.metrics().one("memory_exhaustion_seconds") == pytest.approx(expected / (MIB / 5), rel=0.02)
     assert not holds(GIB + 300 * MIB, 2).summary.finding
-    assert bench.metrics().one("memory_exhaustion_seconds") is None
+    assert harness.metrics().one("memory_exhaustion_seconds") is None

@@ -6,7 +6,7 @@ import pytest
 from pydantic import TypeAdapter
 
 from latmond.core.units import MIB
-from latmond.engine.leaks import LeakWatch
+from latmond.engine.leaks import LeakTracker
 from latmond.model.readings import MemoryUse
 from latmond.model.records import LeakRecord
 
@@ -27,40 +27,40 @@ def shells(index):
 
 
 def test_more_processes_of_one_name_are_no_leak():
-    watch = LeakWatch()
+    watch = LeakTracker()
     assert not any(verdict.leaking for verdict in feed(watch, map(shells, range(1000))))
     assert watch.views()[0].used_bytes == 51 * 4 * MIB
 
 
 def test_workers_that_each_grow_and_end_are_no_leak():
     samples = ({1: 200, 2 + i // 30: 10 + i % 30} for i in range(1500))
-    assert not any(verdict.leaking for verdict in feed(LeakWatch(), samples))
+    assert not any(verdict.leaking for verdict in feed(LeakTracker(), samples))
 
 
 def test_a_leak_keeps_its_own_rate_while_namesakes_come_and_go():
     samples = ({1: 500 + i} | shells(i) | ({2: 300} if i % 100 < 50 else {}) for i in range(600))
-    rates = [verdict.leaking and verdict.growth_bytes_per_second for verdict in feed(LeakWatch(), samples)]
+    rates = [verdict.leaking and verdict.growth_bytes_per_second for verdict in feed(LeakTracker(), samples)]
     assert rates[170:] == pytest.approx([MIB / 5] * 430)
 
 
 def test_a_newcomer_that_leaks_is_found():
     samples = ({1: 50} | ({2: 900 + i} if i > 200 else {}) for i in range(500))
-    assert feed(LeakWatch(), samples)[-1].growth_bytes_per_second == pytest.approx(MIB / 5)
+    assert feed(LeakTracker(), samples)[-1].growth_bytes_per_second == pytest.approx(MIB / 5)
 
 
 @pytest.mark.parametrize("stored", [False, True])
 @pytest.mark.parametrize(("after", "leaking"), [({1: 50, 3: 1300}, False), ({4: 50, 2: 1300}, True)])
 def test_only_a_restart_of_the_dominant_process_starts_afresh(stored, after, leaking):
-    watch = LeakWatch()
+    watch = LeakTracker()
     assert feed(watch, ({1: 50, 2: 1000 + i} for i in range(300)))[-1].leaking
     if stored:
         form = TypeAdapter(list[LeakRecord])
-        watch = LeakWatch(form.validate_json(form.dump_json(watch.records("processes"))))
+        watch = LeakTracker(form.validate_json(form.dump_json(watch.records("processes"))))
     assert feed(watch, [after], 300)[0].leaking is leaking
 
 
 def test_missing_subjects_are_bounded_and_a_leaking_one_is_kept_longest():
-    watch = LeakWatch()
+    watch = LeakTracker()
     feed(watch, ({1: 1000 + i} for i in range(300)))
     for index in range(300, 400):
         watch.observe([MemoryUse(f"job {index}", MIB)], 5 * index, {})
@@ -72,7 +72,7 @@ def test_missing_subjects_are_bounded_and_a_leaking_one_is_kept_longest():
 
 
 def test_a_record_without_parts_is_carried_on():
-    watch = LeakWatch()
+    watch = LeakTracker()
     before = feed(watch, ({1: 1000 + i} for i in range(300)))[-1]
-    watch = LeakWatch(replace(record, parts=()) for record in watch.records("processes"))
+    watch = LeakTracker(replace(record, parts=()) for record in watch.records("processes"))
     assert feed(watch, [{1: 1300}], 300) == [before]

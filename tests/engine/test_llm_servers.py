@@ -6,16 +6,25 @@ from dataclasses import replace
 import pytest
 
 from latmond.core.errors import InputError
-from latmond.engine.llm_server import LlmWatch
-from latmond.model.llm import Completion, LlmError, LlmReason, LlmState, LoadedModel, Look, NoChatError, Skip
+from latmond.engine.llm_server import LlmMonitor
+from latmond.model.llm import (
+    Completion,
+    LlmError,
+    LlmReason,
+    LlmState,
+    LoadedModel,
+    NoChatError,
+    ServerStatus,
+    Skip,
+)
 from latmond.model.readings import Quantity as Q
 from latmond.model.verdicts import State
 from latmond.settings.load import load
 from latmond.settings.plan import plan_llms
-from tests.support.engine import Bench, sample
+from tests.support.engine import EngineHarness, sample
 
 MODEL = LoadedModel("m")
-IDLE = Look("llama-server", LlmState.LOADED, "b1", (MODEL,), running=0, chosen=MODEL)
+IDLE = ServerStatus("llama-server", LlmState.LOADED, "b1", (MODEL,), running=0, chosen=MODEL)
 
 
 def cpu(**cores):
@@ -26,30 +35,30 @@ def cpu(**cores):
     )
 
 
-class Watched(Bench):
+class Watched(EngineHarness):
     def __init__(self, **flags):
         super().__init__()
         loaded = load(flags={"llm.url": "127.0.0.1:8080", "llm.interval": "10", "canary.duty": "1"} | flags)
         [self.target], self.plan = plan_llms(loaded), {}
         self.engine.configure(loaded.settings, {}, ["pressure"], [self.target])
 
-    def visit(self, times=1, look=IDLE, first=0.2, rate=40, error=None, **other):
+    def poll(self, times=1, status=IDLE, first=0.2, rate=40, error=None, **other):
         """Two samples each: one that holds our probe's own work, and one that does not."""
-        board = self.engine.llms
+        servers = self.engine.llms
         for _ in range(times):
             self.step(pressure=cpu(**other))
-            board.on_look(self.target, look)
-            if board.is_due(self.target) and getattr(look, "chosen", None) and board.begin(self.target):
-                board.end(self.target, error or Completion(first, 1, 32, rate, rate, 300))
+            servers.on_status(self.target, status)
+            if servers.is_due(self.target) and getattr(status, "chosen", None) and servers.begin(self.target):
+                servers.end(self.target, error or Completion(first, 1, 32, rate, rate, 300))
             found = self.step(pressure=cpu(**{"llama_server": 2} | other))
         return found
 
 
 @pytest.fixture
 def learned():
-    bench = Watched()
-    assert not bench.visit(200).canaries[0].verdict.provisional
-    return bench
+    harness = Watched()
+    assert not harness.poll(200).canaries[0].verdict.provisional
+    return harness
 
 
 def states(snapshot):
@@ -57,12 +66,12 @@ def states(snapshot):
 
 
 def test_first_token_and_per_token_are_judged_apart_and_our_own_probe_is_no_excuse(learned):
-    assert states(learned.visit(10, first=0.6)) == [State.SATURATED, State.HEALTHY]
-    assert states(learned.visit(40, rate=15)) == [State.HEALTHY, State.SATURATED]
+    assert states(learned.poll(10, first=0.6)) == [State.SATURATED, State.HEALTHY]
+    assert states(learned.poll(40, rate=15)) == [State.HEALTHY, State.SATURATED]
 
 
 def test_another_process_is_named(learned):
-    diagnosis = learned.visit(10, rate=15, ffmpeg=2).summary.diagnosis
+    diagnosis = learned.poll(10, rate=15, ffmpeg=2).summary.diagnosis
     assert (diagnosis.cause, diagnosis.culprit, diagnosis.expected) == ("contention", "ffmpeg", False)
 
 
@@ -71,56 +80,56 @@ def test_another_process_is_named(learned):
     [
         {"rate": 15},
         {"error": LlmError(LlmReason.TIMEOUT, "slow")},
-        {"look": Look("x", LlmState.FULL, skip=Skip("it is full"))},
+        {"look": ServerStatus("x", LlmState.FULL, skip=Skip("it is full"))},
     ],
 )
 def test_the_server_s_own_work_is_busy(learned, how):
-    summary = learned.visit(10, llama_server=2, **how).summary
+    summary = learned.poll(10, llama_server=2, **how).summary
     assert (summary.state, summary.finding) == (State.BUSY, False)
     assert "llm-per-token on cpu: " in summary.speed
 
 
 def test_a_timeout_on_an_idle_server_and_a_stopped_one_are_failing(learned):
-    assert states(learned.visit(error=LlmError(LlmReason.TIMEOUT, "hung"))) == [State.FAILING] * 2
-    assert states(learned.visit(look=LlmError(LlmReason.UNREACHABLE, "gone"))) == [State.FAILING] * 2
+    assert states(learned.poll(error=LlmError(LlmReason.TIMEOUT, "hung"))) == [State.FAILING] * 2
+    assert states(learned.poll(status=LlmError(LlmReason.UNREACHABLE, "gone"))) == [State.FAILING] * 2
     metrics = learned.metrics()
     assert (metrics.one("llm_reachable"), metrics.one("llm_failures_total", reason="timeout")) == (0, 1)
     assert metrics.all("llm_decode_tokens_per_second") == []
-    assert states(learned.visit()) == [State.HEALTHY] * 2
+    assert states(learned.poll()) == [State.HEALTHY] * 2
 
 
 def test_a_verdict_outlasts_a_short_lull_but_is_never_stale(learned):
-    unused = Look("Ollama", LlmState.LOADED, skip=Skip("it is unused", brief=True))
-    assert states(learned.visit(2, unused)) == [State.HEALTHY] * 2
-    assert states(learned.visit(3, unused)) == [State.PAUSED] * 2
+    unused = ServerStatus("Ollama", LlmState.LOADED, skip=Skip("it is unused", brief=True))
+    assert states(learned.poll(2, unused)) == [State.HEALTHY] * 2
+    assert states(learned.poll(3, unused)) == [State.PAUSED] * 2
     assert learned.metrics().all("llm_decode_tokens_per_second") == []
 
 
 def test_a_failed_probe_stands_while_the_model_is_spared_but_a_failed_look_does_not(learned):
-    unused = Look("Ollama", LlmState.LOADED, skip=Skip("it is unused", brief=True))
-    learned.visit(error=LlmError(LlmReason.TIMEOUT, "hung"))
-    snapshot = learned.visit(10, unused)
+    unused = ServerStatus("Ollama", LlmState.LOADED, skip=Skip("it is unused", brief=True))
+    learned.poll(error=LlmError(LlmReason.TIMEOUT, "hung"))
+    snapshot = learned.poll(10, unused)
     assert (states(snapshot), snapshot.llms[0].why) == ([State.FAILING] * 2, "hung")
-    learned.visit(look=LlmError(LlmReason.UNREACHABLE, "gone"))
-    assert states(learned.visit(1, unused)) == [State.PAUSED] * 2
+    learned.poll(status=LlmError(LlmReason.UNREACHABLE, "gone"))
+    assert states(learned.poll(1, unused)) == [State.PAUSED] * 2
 
 
 def test_another_model_has_its_own_baseline(learned):
-    other = Look("llama-server", LlmState.LOADED, "b1", chosen=LoadedModel("large"))
-    assert states(learned.visit(10, other, rate=4)) == [State.LEARNING] * 2
-    assert states(learned.visit()) == [State.HEALTHY] * 2
+    other = ServerStatus("llama-server", LlmState.LOADED, "b1", chosen=LoadedModel("large"))
+    assert states(learned.poll(10, other, rate=4)) == [State.LEARNING] * 2
+    assert states(learned.poll()) == [State.HEALTHY] * 2
 
 
 def test_the_duty_budget_spaces_probes():
-    bench = Watched(**{"canary.duty": "0.01"})
-    assert bench.visit(102).llms[0].probes == 12
+    harness = Watched(**{"canary.duty": "0.01"})
+    assert harness.poll(102).llms[0].probes == 12
 
 
 def test_a_remote_server_is_not_explained_by_this_host():
-    bench = Watched(**{"llm.url": "https://other.example/v1/"})
-    bench.visit(200)
-    diagnosis = bench.visit(10, rate=15, ffmpeg=2).summary.diagnosis
-    assert (bench.target.url, diagnosis.cause, diagnosis.culprit) == (
+    harness = Watched(**{"llm.url": "https://other.example/v1/"})
+    harness.poll(200)
+    diagnosis = harness.poll(10, rate=15, ffmpeg=2).summary.diagnosis
+    assert (harness.target.url, diagnosis.cause, diagnosis.culprit) == (
         "https://other.example",
         "unknown",
         None,
@@ -129,14 +138,14 @@ def test_a_remote_server_is_not_explained_by_this_host():
 
 @pytest.mark.parametrize("url", ["https://other.example", "127.0.0.1:8080"])
 def test_a_server_s_own_word_that_it_has_other_requests_makes_a_slow_probe_busy(url):
-    bench = Watched(**{"llm.url": url})
-    bench.visit(200)
+    harness = Watched(**{"llm.url": url})
+    harness.poll(200)
     for _ in range(10):  # No sensor sees its process, as on another machine or in a container.
-        bench.step(pressure=cpu(), times=2)
-        bench.engine.llms.on_look(bench.target, replace(IDLE, running=2))
-        assert bench.engine.llms.begin(bench.target)
-        bench.engine.llms.end(bench.target, Completion(0.2, 1, 32, 15, 15, 300))
-    summary = bench.step(pressure=cpu()).summary
+        harness.step(pressure=cpu(), times=2)
+        harness.engine.llms.on_status(harness.target, replace(IDLE, running=2))
+        assert harness.engine.llms.begin(harness.target)
+        harness.engine.llms.end(harness.target, Completion(0.2, 1, 32, 15, 15, 300))
+    summary = harness.step(pressure=cpu()).summary
     assert (summary.state, summary.finding) == (State.BUSY, False)
 
 
@@ -182,51 +191,51 @@ def gpu(device):
     ],
 )
 def test_a_server_is_put_on_the_device_that_its_own_processes_use(readings, seen, device):
-    watch, values = LlmWatch(Watched().target), {}
-    watch.on_look(replace(IDLE, processes=("llama-server",)))
+    watch, values = LlmMonitor(Watched().target), {}
+    watch.on_status(replace(IDLE, processes=("llama-server",)))
     for quantity, value, *labels in readings:
         values.setdefault(quantity, {})[tuple(labels)] = value
     assert watch.device(values, ("flm", "llama-server"), seen) == device
 
 
 def test_a_passive_server_shows_no_canary_until_it_is_down():
-    bench = Watched(**{"llm.mode": "passive"})
-    assert (states(bench.visit(3)), bench.visit().llms[0].probes) == ([], 0)
-    summary = bench.visit(look=LlmError(LlmReason.UNREACHABLE, "nothing answers")).summary
+    harness = Watched(**{"llm.mode": "passive"})
+    assert (states(harness.poll(3)), harness.poll().llms[0].probes) == ([], 0)
+    summary = harness.poll(status=LlmError(LlmReason.UNREACHABLE, "nothing answers")).summary
     assert (summary.state, summary.finding) == (State.FAILING, True)
     assert summary.speed == "The LLM server at http://127.0.0.1:8080 is failing: nothing answers."
-    assert (states(bench.visit()), bench.visit().summary.finding) == ([], False)
+    assert (states(harness.poll()), harness.poll().summary.finding) == ([], False)
 
 
 def test_one_late_answer_is_no_failure_but_two_are(learned):
     late = LlmError(LlmReason.TIMEOUT, "late")
-    assert [states(learned.visit(look=late))[0] for _ in range(2)] == [State.HEALTHY, State.FAILING]
+    assert [states(learned.poll(status=late))[0] for _ in range(2)] == [State.HEALTHY, State.FAILING]
 
 
 def test_a_model_that_does_not_chat_is_no_failure():
-    snapshot = Watched().visit(error=NoChatError())
+    snapshot = Watched().poll(error=NoChatError())
     assert (states(snapshot), snapshot.summary.finding) == ([State.PAUSED] * 2, False)
 
 
 def test_a_probe_that_times_out_counts_against_the_duty_budget():
-    bench = Watched(**{"canary.duty": "0.01"})
-    board = bench.engine.llms
-    board.on_look(bench.target, IDLE)
-    assert board.begin(bench.target)
-    bench.step(times=6)
-    board.end(bench.target, LlmError(LlmReason.TIMEOUT, "hung"))
-    assert bench.visit(290).llms[0].probes == 1
-    assert bench.visit(10).llms[0].probes > 1
+    harness = Watched(**{"canary.duty": "0.01"})
+    servers = harness.engine.llms
+    servers.on_status(harness.target, IDLE)
+    assert servers.begin(harness.target)
+    harness.step(times=6)
+    servers.end(harness.target, LlmError(LlmReason.TIMEOUT, "hung"))
+    assert harness.poll(290).llms[0].probes == 1
+    assert harness.poll(10).llms[0].probes > 1
 
 
 def test_llama_cpp_s_prompt_time_is_judged_and_its_build_is_part_of_the_baseline():
-    watch = LlmWatch(Watched().target)
-    watch.on_look(replace(IDLE, kind="llama-swap", version=""))
+    watch = LlmMonitor(Watched().target)
+    watch.on_status(replace(IDLE, kind="llama-swap", version=""))
     first, _ = watch.on_completion(
         Completion(0.9, 1, 32, 40, 40, 300, prompt_seconds=0.2, build="b7-a"), "cpu"
     )
     assert (first.latency_seconds, first.runtime) == (0.2, "llama-swap b7-a")
-    watch.on_look(replace(IDLE, version="b7-a"))
+    watch.on_status(replace(IDLE, version="b7-a"))
     assert (
         watch.on_completion(Completion(1, 1, 32, 40, 40, 300, build="b7-a"), "cpu")[0].runtime
         == "llama-server b7-a"

@@ -16,7 +16,7 @@ from latmond.model.readings import MemoryUse
 from latmond.model.readings import Quantity as Q
 from latmond.model.records import Incident, Kind
 from latmond.model.snapshot import RECENT_PROBES, HistoryView, Point
-from tests.support.engine import Bench, probe, sample
+from tests.support.engine import EngineHarness, probe, sample
 
 MEMORY = sample((Q.MEMORY_TOTAL, 64 * GIB), (Q.MEMORY_AVAILABLE, 16 * GIB))
 
@@ -41,7 +41,7 @@ def test_a_string_stays_text(text):
 
 
 def test_before_the_first_sample_nothing_is_made_up():
-    snapshot = Bench().engine.snapshot()
+    snapshot = EngineHarness().engine.snapshot()
     assert "<title>Learning · latmond</title>" in page_of(snapshot)
     assert words(sections.memory(snapshot)) == "Memory Too early for a forecast."
     assert sections.canaries(snapshot).findall(".//dd") == []
@@ -49,10 +49,10 @@ def test_before_the_first_sample_nothing_is_made_up():
 
 
 def test_a_slowdown_is_drawn_to_scale_and_its_culprit_comes_first():
-    bench = Bench()
-    assert headline(bench.step(probe(0.002), 200)) == ("healthy", "Healthy")
+    harness = EngineHarness()
+    assert headline(harness.step(probe(0.002), 200)) == ("healthy", "Healthy")
     load = sample((Q.PROCESS_CPU, 0.5, "hog"), (Q.PROCESS_THROTTLED, 0.9, "hog"))
-    snapshot = bench.step(probe(0.008), 50, pressure=load)
+    snapshot = harness.step(probe(0.008), 50, pressure=load)
     said = words(verdict(snapshot))
     assert said.startswith("Slow This machine is slow")
     assert f"Culprit hog What to do {snapshot.summary.diagnosis.advice}" in said
@@ -67,10 +67,10 @@ def test_a_slowdown_is_drawn_to_scale_and_its_culprit_comes_first():
 
 
 def test_a_leak_is_never_under_a_green_headline_and_has_a_forecast():
-    bench = Bench()
+    harness = EngineHarness()
     for count in range(300):
         leak = sample(uses=[MemoryUse("server", GIB + 5 * count * MIB)])
-        snapshot = bench.step(probe(0.002), memory=MEMORY, processes=leak)
+        snapshot = harness.step(probe(0.002), memory=MEMORY, processes=leak)
     assert (snapshot.summary.state, headline(snapshot)) == ("healthy", ("warning", "Memory is leaking"))
     assert words(sections.memory(snapshot)) == (
         "Memory server leaking Runs out in 4.55 h Growth 3.52 GiB/h Holds 2.46 GiB Host 48 GiB of 64 GiB"
@@ -78,34 +78,34 @@ def test_a_leak_is_never_under_a_green_headline_and_has_a_forecast():
 
 
 def test_a_regression_is_never_under_a_green_headline():
-    bench = Bench()
-    bench.step(probe(0.002, runtime="old"), 300)
-    snapshot = bench.step(probe(0.004), 300)
+    harness = EngineHarness()
+    harness.step(probe(0.002, runtime="old"), 300)
+    snapshot = harness.step(probe(0.004), 300)
     assert headline(snapshot) == ("warning", "Slower since an upgrade")
     assert "baseline accept" in words(notes(snapshot))
 
 
 def test_the_history_is_bounded_and_shared_between_snapshots():
-    bench = Bench()
-    recent = bench.step(probe(0.002), RECENT_PROBES + 10).canaries[0].recent
-    assert (len(recent), recent[-1].timestamp) == (RECENT_PROBES, bench.time.clock.wall())
-    assert bench.step().canaries[0].recent is recent
+    harness = EngineHarness()
+    recent = harness.step(probe(0.002), RECENT_PROBES + 10).canaries[0].recent
+    assert (len(recent), recent[-1].timestamp) == (RECENT_PROBES, harness.time.clock.wall())
+    assert harness.step().canaries[0].recent is recent
 
 
 def test_no_line_crosses_a_failure_and_none_survives_a_long_sleep():
-    bench = Bench()
-    bench.step(probe(0.002), 10)
-    bench.step(Failure(Reason.TIMEOUT, "hung"))
-    assert [len(line) for line in lines(bench.step(probe(0.002), 5), "latency")] == [10, 5]
-    bench.time.offset += 8 * 3600
-    assert [len(line) for line in lines(bench.step(probe(0.002), 3), "latency")] == [3]
+    harness = EngineHarness()
+    harness.step(probe(0.002), 10)
+    harness.step(Failure(Reason.TIMEOUT, "hung"))
+    assert [len(line) for line in lines(harness.step(probe(0.002), 5), "latency")] == [10, 5]
+    harness.time.offset += 8 * 3600
+    assert [len(line) for line in lines(harness.step(probe(0.002), 3), "latency")] == [3]
 
 
 def test_a_clock_set_back_leaves_the_history_in_order():
-    bench = Bench()
-    bench.step(probe(0.002), 20)
-    bench.time.offset -= 52
-    times = [point.timestamp for point in bench.step(probe(0.002), 20).canaries[0].recent]
+    harness = EngineHarness()
+    harness.step(probe(0.002), 20)
+    harness.time.offset -= 52
+    times = [point.timestamp for point in harness.step(probe(0.002), 20).canaries[0].recent]
     assert (len(times), times) == (30, sorted(times))
 
 
@@ -114,7 +114,7 @@ _SECONDS = st.floats(1e-9, 1e4)
 
 @given(st.lists(st.tuples(_SECONDS, st.none() | _SECONDS, st.booleans(), st.booleans()), min_size=1))
 def test_every_probe_lies_inside_the_chart(probes):
-    snapshot = Bench().step()
+    snapshot = EngineHarness().step()
     recent = tuple(Point(snapshot.timestamp - len(probes) + at, *each) for at, each in enumerate(probes))
     snapshot = replace(snapshot, canaries=(replace(snapshot.canaries[0], recent=recent),))
     assert sum(map(len, lines(snapshot, "latency"))) == len(probes)
@@ -124,7 +124,7 @@ def test_every_probe_lies_inside_the_chart(probes):
 
 @pytest.mark.parametrize("kind", Kind)
 def test_an_ongoing_incident_is_listed_before_newer_ones(kind):
-    snapshot = Bench().step()
+    snapshot = EngineHarness().step()
     now = snapshot.timestamp
     over = [Incident(kind, "past", now - 120, now - 90, cause="memory_pressure")] * 12
     history = HistoryView((*over, Incident(Kind.LEAK, "server", now - 7200)))

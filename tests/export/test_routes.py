@@ -9,17 +9,17 @@ from aiohttp.test_utils import make_mocked_request
 from prometheus_client.openmetrics.parser import text_string_to_metric_families
 
 from latmond.core.units import GIB, MIB
-from latmond.engine.llm_server import LlmWatch
+from latmond.engine.llm_server import LlmMonitor
 from latmond.export.http import routes
 from latmond.export.http.routes import Routes
 from latmond.export.metrics.table import METRICS
-from latmond.model.llm import Completion, LlmState, LlmTarget, LoadedModel, Look
+from latmond.model.llm import Completion, LlmState, LlmTarget, LoadedModel, ServerStatus
 from latmond.model.readings import MemoryUse
 from latmond.model.readings import Quantity as Q
 from latmond.model.records import Kind
 from latmond.model.snapshot import HistoryView
 from tests.support.daemon import Metrics
-from tests.support.engine import Bench, probe, sample
+from tests.support.engine import EngineHarness, probe, sample
 from tests.support.needs import program
 
 MARKUP = '<b>"x"</b>'
@@ -28,14 +28,14 @@ MARKUP = '<b>"x"</b>'
 @pytest.fixture(scope="module")
 def snapshot():
     """A leak and a slowdown, with a reading for each quantity."""
-    bench = Bench()
+    harness = EngineHarness()
     labels = {m.source.quantity: m.source.labels for m in METRICS if m.source.quantity}
     special = {Q.CGROUP_MEMORY_LIMIT: 30 * GIB, Q.MEMORY_PRESSURE_LEVEL: 0}
     everything = sample(
         *((q, special.get(q, 20 * GIB), *labels[q]) for q in Q),
         (Q.DEVICE_INFO, 1, "cpu", "a chip", "", ""),
     )
-    bench.step(probe(0.002, runtime="old", bytes_moved=1e8, flops=4e8), 200, memory=everything)
+    harness.step(probe(0.002, runtime="old", bytes_moved=1e8, flops=4e8), 200, memory=everything)
     for count in range(300):
         outcome = probe(
             0.004 if count < 250 else 0.016,
@@ -49,11 +49,11 @@ def snapshot():
         leak = sample(uses=[MemoryUse(MARKUP, GIB + count * MIB)])
         # Held back by a quota, and busier than any other process.
         load = sample((Q.PROCESS_CPU, 30 * GIB, MARKUP), (Q.PROCESS_THROTTLED, 0.15, MARKUP))
-        found = bench.step(outcome, memory=everything, processes=leak, pressure=load)
-    watch = LlmWatch(LlmTarget("llm", "http://127.0.0.1:1"))
+        found = harness.step(outcome, memory=everything, processes=leak, pressure=load)
+    watch = LlmMonitor(LlmTarget("llm", "http://127.0.0.1:1"))
     model = LoadedModel(MARKUP, GIB, 0.5)
     told = {"running": 1, "waiting": 2, "traffic": {"decode": 30}}
-    watch.on_look(Look("Ollama", LlmState.LOADED, MARKUP, (model,), chosen=model, **told))
+    watch.on_status(ServerStatus("Ollama", LlmState.LOADED, MARKUP, (model,), chosen=model, **told))
     watch.on_completion(Completion(0.2, 1, 32, 40, 41, 300), "cpu")
     return replace(found, llms=(watch.view(),), history=HistoryView(counts={Kind.LEAK: 1}, store_up=True))
 
@@ -120,13 +120,13 @@ def test_gzip_only_when_wanted(served):
 
 
 def test_a_snapshot_is_encoded_once_and_only_as_asked(monkeypatch):
-    bench, encoded = Bench(), []
-    snapshots = [bench.step()]
+    harness, encoded = EngineHarness(), []
+    snapshots = [harness.step()]
     monkeypatch.setattr(routes, "encode", lambda *arguments: encoded.append(arguments) or b"")
     handler = Routes(lambda: snapshots[-1], lambda: True)
     for encoding in ("", "gzip", ""):
         ask(handler, "/metrics", Accept_Encoding=encoding)
-    snapshots.append(bench.step())
+    snapshots.append(harness.step())
     ask(handler, "/metrics")
     assert encoded == [(each, routes.TEXT) for each in snapshots]
 
@@ -162,25 +162,25 @@ def test_health_routes_and_refusals(snapshot):
 
 
 def test_what_is_being_scraped_is_encoded_ahead_until_the_scrapes_stop(monkeypatch):
-    bench, encoded = Bench(), []
-    snapshots = [bench.step()]
+    harness, encoded = EngineHarness(), []
+    snapshots = [harness.step()]
     monkeypatch.setattr(routes, "encode", lambda *arguments: encoded.append(arguments) or b"")
     handler = Routes(lambda: snapshots[-1], lambda: True)
     handler.prepare()
     ask(handler, "/metrics", Accept_Encoding="gzip")
     for _ in range(9):
-        snapshots.append(bench.step())
+        snapshots.append(harness.step())
         handler.prepare()
     assert encoded == [(each, routes.TEXT) for each in snapshots[:4]]
 
 
 @pytest.mark.parametrize("content_type", [routes.TEXT, routes.OPENMETRICS])
 def test_remembered_series_get_new_numbers_and_gone_ones_go(content_type):
-    bench, odd = Bench(), 'a "b" \\ {c} %s 100% 1'
+    harness, odd = EngineHarness(), 'a "b" \\ {c} %s 100% 1'
     for size, latency in ((1e22, 0.004), (1e-7, 0.04)):
-        found = bench.step(probe(latency), processes=sample((Q.PROCESS_MEMORY, size, odd, "rss")))
+        found = harness.step(probe(latency), processes=sample((Q.PROCESS_MEMORY, size, odd, "rss")))
         metrics = Metrics(routes.encode(found, content_type).decode())
         assert metrics.one("process_memory_bytes", process=odd) == size
     latency = [metrics.one(f"canary_latency_seconds_{part}", canary="decode") for part in ("count", "sum")]
     assert latency == [2, pytest.approx(0.044)]
-    assert b"process_memory" not in routes.encode(bench.step(processes=sample()), content_type)
+    assert b"process_memory" not in routes.encode(harness.step(processes=sample()), content_type)

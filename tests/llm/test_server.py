@@ -27,10 +27,10 @@ def watcher(fake, clock=None, mode="active", command=None, wall=lambda: MIDNIGHT
     return LlmServer(target, seen, clock or FakeTime(), wall)
 
 
-def visit(server):
+def poll(server):
     async def main():
-        look = await server.consider(await server.recognise())
-        return look, look.chosen and await server.complete(look, look.chosen)
+        status = await server.consider(await server.recognise())
+        return status, status.chosen and await server.complete(status, status.chosen)
 
     return asyncio.run(main())
 
@@ -41,8 +41,8 @@ def visit(server):
 )
 def test_only_a_loaded_model_is_probed_and_by_the_server_s_own_name(kind, loaded, model, probed):
     with serving(others(loaded)[kind]) as fake:
-        look, completion = visit(watcher(fake, model=model))
-    assert (look.kind, look.state) == (kind, LlmState.LOADED if probed else LlmState.UNLOADED)
+        status, completion = poll(watcher(fake, model=model))
+    assert (status.kind, status.state) == (kind, LlmState.LOADED if probed else LlmState.UNLOADED)
     assert [body["model"].removesuffix(":latest") for body in fake.posts()] == ["m"] * probed
     assert bool(completion) == probed
     assert all("autoload=false" in path for _, path, _, _ in fake.asked if "model=" in path)
@@ -53,10 +53,10 @@ def test_only_a_loaded_model_is_probed_and_by_the_server_s_own_name(kind, loaded
 )
 def test_a_server_that_does_not_say_is_probed_only_for_a_named_model(software, kind):
     with serving(CHAT | LISTED | {"/health": {"status": "ok"}}, software) as fake:
-        look, completion = visit(watcher(fake))
-        assert (look.kind, look.state, completion) == (kind, LlmState.REACHABLE, None)
+        status, completion = poll(watcher(fake))
+        assert (status.kind, status.state, completion) == (kind, LlmState.REACHABLE, None)
         server = watcher(fake, model="m")
-        assert visit(server)[1] and visit(server)[1]  # noqa: PT018
+        assert poll(server)[1] and poll(server)[1]  # noqa: PT018
     first, second = (body["messages"] for body in fake.posts())
     assert (first == second) is (kind == "mlx_lm.server")
 
@@ -83,7 +83,7 @@ def test_a_server_that_does_not_say_is_probed_only_for_a_named_model(software, k
 )
 def test_asleep_loading_and_full_are_states_and_get_no_probe(routes, state):
     with serving(routes) as fake:
-        assert visit(watcher(fake, model="m"))[0].state is state
+        assert poll(watcher(fake, model="m"))[0].state is state
     assert fake.posts() == []
     assert state is LlmState.FULL or {path for _, path, _, _ in fake.asked} <= RECOGNISING
 
@@ -91,13 +91,13 @@ def test_asleep_loading_and_full_are_states_and_get_no_probe(routes, state):
 def test_a_server_that_sleeps_is_touched_only_after_someone_else_has_kept_it_awake():
     with serving(llama_server()) as fake:
         server = watcher(fake, clock := FakeTime(), idle_timeout=300)
-        assert visit(server)[1]
+        assert poll(server)[1]
         fake.asked.clear()
         clock.now += 290
-        assert visit(server)[0].why_not == UNUSED
+        assert poll(server)[0].why_not == UNUSED
         assert {path for _, path, _, _ in fake.asked} == {"/props", "/v1/models"}
         clock.now += 60
-        assert visit(server)[1]
+        assert poll(server)[1]
 
 
 def test_ollama_is_probed_only_after_its_expiry_has_moved_and_keeps_its_options():
@@ -109,11 +109,11 @@ def test_ollama_is_probed_only_after_its_expiry_has_moved_and_keeps_its_options(
 
         fake.routes["/api/generate"] = use
         server = watcher(fake)
-        look, _ = visit(server)
-        assert visit(server)[0].why_not == UNUSED
+        status, _ = poll(server)
+        assert poll(server)[0].why_not == UNUSED
         use()
-        assert visit(server)[1]
-    assert (look.models[0].gpu_ratio, look.models[0].device) == (0.75, "gpu")
+        assert poll(server)[1]
+    assert (status.models[0].gpu_ratio, status.models[0].device) == (0.75, "gpu")
     first, second = fake.posts()
     assert ("keep_alive" in first, first["options"]["num_ctx"]) == (False, 4096)
     assert first["prompt"][:6] != second["prompt"][:6]
@@ -122,17 +122,17 @@ def test_ollama_is_probed_only_after_its_expiry_has_moved_and_keeps_its_options(
 @pytest.mark.parametrize(("num_ctx", "sent"), [(None, []), (0, [None]), (32768, [32768])])
 def test_at_its_full_context_ollama_is_probed_only_with_the_owner_s_figure(num_ctx, sent):
     with serving(ollama(context=8192)) as fake:
-        visit(watcher(fake, num_ctx=num_ctx))
+        poll(watcher(fake, num_ctx=num_ctx))
     assert [body["options"].get("num_ctx") for body in fake.posts()] == sent
 
 
 def test_a_model_that_never_expires_is_probed_until_a_probe_reloads_it():
     with serving(ollama("2319-01-01T00:00:00Z")) as fake:
         server = watcher(fake)
-        assert visit(server)[1]
+        assert poll(server)[1]
         fake.routes["/api/generate"] = [GENERATED[0], b'{"done": true, "load_duration": 3000000000}\n']
-        assert visit(server)[1]
-        assert "reload" in visit(server)[0].why_not
+        assert poll(server)[1]
+        assert "reload" in poll(server)[0].why_not
 
 
 def vllm(*lines):
@@ -174,13 +174,13 @@ def test_traffic_leaves_out_our_own_probe_and_is_not_invented_by_rounding(kind, 
     with serving({}) as fake:
         request(0, 0)
         server = watcher(fake)
-        assert [visit(server)[0].traffic for _ in range(6)] == [{}] * 6
+        assert [poll(server)[0].traffic for _ in range(6)] == [{}] * 6
         request(1000, 40)
-        look, _ = visit(server)
-        assert (look.kind, look.traffic) == (kind, {"decode": pytest.approx(25, rel=0.02)})
+        status, _ = poll(server)
+        assert (status.kind, status.traffic) == (kind, {"decode": pytest.approx(25, rel=0.02)})
         totals[:] = 0, 0, 0
         request(0, 0)
-        assert visit(server)[0].traffic == {}
+        assert poll(server)[0].traffic == {}
 
 
 def test_lemonade_s_traffic_is_told_between_probes():
@@ -190,19 +190,19 @@ def test_lemonade_s_traffic_is_told_between_probes():
 
     with serving(others(1)["Lemonade"] | {"/api/v1/chat/completions": lambda: request(99)}) as fake:
         server = watcher(fake)
-        assert [visit(server)[0].traffic for _ in range(2)] == [{}, {}]
+        assert [poll(server)[0].traffic for _ in range(2)] == [{}, {}]
         request(50)
-        assert visit(server)[0].traffic == {"decode": 50}
+        assert poll(server)[0].traffic == {"decode": 50}
 
 
 @pytest.mark.parametrize("kind", others(True))
 @pytest.mark.parametrize("model", [None, "m"])
 def test_by_default_a_server_whose_cache_is_hidden_gets_no_probe_and_says_what_would_allow_one(kind, model):
     with serving(others(1)[kind]) as fake:
-        look, _ = visit(watcher(fake, mode="auto", model=model, command="flm serve m"))
+        status, _ = poll(watcher(fake, mode="auto", model=model, command="flm serve m"))
     assert [method for method, *_ in fake.asked if method != "GET"] == []
-    assert look.skip.why
-    assert "`active`" in look.skip.remedy
+    assert status.skip.why
+    assert "`active`" in status.skip.remedy
 
 
 def slots(*seeds):
@@ -213,21 +213,21 @@ def slots(*seeds):
 def test_by_default_llama_server_is_probed_only_while_it_holds_nobody_s_prompt():
     with serving(llama_server() | slots(None, None)) as fake:
         server = watcher(fake, mode="auto", command="llama-server -m m")
-        assert visit(server)[1]
+        assert poll(server)[1]
         ours = fake.posts()[0]["seed"]
         fake.routes |= slots(None, ours)
-        assert visit(server)[1]
+        assert poll(server)[1]
         for hidden in (slots(2**32 - 1, ours), slots(None, 7), {"/slots": (501, {})}):
             fake.routes |= hidden
-            assert "out of its cache" in visit(server)[0].skip.why
+            assert "out of its cache" in poll(server)[0].skip.why
     assert [path for method, path, *_ in fake.asked if method == "POST"] == ["/v1/chat/completions"] * 2
 
 
 @pytest.mark.parametrize("command", [None, "llama-server --slot-save-path /a"])
 def test_by_default_a_slot_that_may_have_been_restored_from_a_file_is_spared(command):
     with serving(llama_server()) as fake:
-        look, _ = visit(watcher(fake, mode="auto", command=command, idle_timeout=math.inf))
-    assert ("restored" in look.why_not, fake.posts()) == (True, [])
+        status, _ = poll(watcher(fake, mode="auto", command=command, idle_timeout=math.inf))
+    assert ("restored" in status.why_not, fake.posts()) == (True, [])
 
 
 @pytest.mark.parametrize("mode", ["auto", "passive"])
@@ -246,7 +246,7 @@ def test_llama_server_s_queue_is_read_only_if_it_is_known_never_to_sleep(
     mode, command, idle_timeout, touched
 ):
     with serving(llama_server()) as fake:
-        visit(watcher(fake, mode=mode, command=command, idle_timeout=idle_timeout))
+        poll(watcher(fake, mode=mode, command=command, idle_timeout=idle_timeout))
     assert bool({path for _, path, _, _ in fake.asked} - RECOGNISING - {"/v1/models"}) is touched
 
 
@@ -254,7 +254,7 @@ def test_llama_server_s_queue_is_read_only_if_it_is_known_never_to_sleep(
 def test_by_default_a_router_s_order_of_unloading_is_left_alone(loaded, probes):
     listed = [{"id": name, "status": {"value": "loaded", "args": ["llama-server"]}} for name in loaded]
     with serving(llama_server() | {"/props": {"role": "router"}, "/models": {"data": listed}}) as fake:
-        visit(watcher(fake, mode="auto"))
+        poll(watcher(fake, mode="auto"))
     assert [path for method, path, *_ in fake.asked if method == "POST"] == [
         "/v1/chat/completions?autoload=false"
     ] * probes
@@ -276,8 +276,8 @@ def test_by_default_a_router_s_order_of_unloading_is_left_alone(loaded, probes):
 )
 def test_vllm_is_spared_while_it_caches_works_or_sleeps(lines, mode, why):
     with serving(vllm(*lines)) as fake:
-        look, _ = visit(watcher(fake, mode=mode))
-    assert why in look.why_not
+        status, _ = poll(watcher(fake, mode=mode))
+    assert why in status.why_not
     assert len(fake.posts()) == (not why)
 
 
@@ -286,8 +286,8 @@ def test_vllm_is_spared_while_it_caches_works_or_sleeps(lines, mode, why):
 )
 def test_fastflowlm_is_asked_for_its_model_only_if_it_has_one(command, asked):
     with serving(others(1)["FastFlowLM"] | {"/api/version": {"version": "0.9.45"}}) as fake:
-        look, _ = visit(watcher(fake, mode="auto", command=command))
-    assert (look.version, any(path == "/api/ps" for _, path, _, _ in fake.asked)) == ("0.9.45", asked)
+        status, _ = poll(watcher(fake, mode="auto", command=command))
+    assert (status.version, any(path == "/api/ps" for _, path, _, _ in fake.asked)) == ("0.9.45", asked)
 
 
 def test_a_server_that_sleeps_behind_llama_swap_is_probed_only_soon_after_someone_else_s_request():
@@ -303,7 +303,7 @@ def test_a_server_that_sleeps_behind_llama_swap_is_probed_only_soon_after_someon
             now[0] += 60
             if ago:
                 request(ago)
-            probed.append(bool(visit(server)[1]))
+            probed.append(bool(poll(server)[1]))
     assert probed == [False, False, True, False, True, False]
 
 
@@ -319,7 +319,7 @@ def test_lm_studio_is_probed_again_only_after_someone_else_has_used_the_model():
         for seconds in (3000, 3541, 3480, 3590):
             now[0] += 60
             left(seconds)
-            probed.append(bool(visit(server)[1]))
+            probed.append(bool(poll(server)[1]))
     assert probed == [True, False, False, True]
 
 
@@ -330,15 +330,15 @@ def test_lemonade_s_model_that_was_used_last_is_the_one_probed():
 
     with serving(used(a=1, b=2)) as fake:
         server = watcher(fake)
-        visit(server)
+        poll(server)
         fake.routes = used(a=4, b=3)
-        visit(server)
+        poll(server)
     assert [body["model"] for body in fake.posts()] == ["b", "a"]
 
 
 def test_ollama_from_0_30_is_probed_at_its_full_context():
     with serving(ollama(context=8192) | {"/api/version": {"version": "0.32.0"}}) as fake:
-        visit(watcher(fake))
+        poll(watcher(fake))
     assert [body["options"]["num_ctx"] for body in fake.posts()] == [8192]
 
 
@@ -349,7 +349,7 @@ def test_ollama_s_models_that_cannot_chat_are_passed_over():
         return {"capabilities": ["embedding" if fake.asked[-1][2]["model"] == "vectors" else "completion"]}
 
     with serving(ollama() | {"/api/ps": {"models": [{"name": n} for n in names]}, "/api/show": show}) as fake:
-        visit(watcher(fake))
+        poll(watcher(fake))
     assert [body["model"] for body in fake.posts()] == ["qwen3:8b"]
 
 
@@ -363,16 +363,16 @@ def test_a_model_that_refuses_to_chat_is_asked_once(refusal):
     with serving({"/running": running, "/v1/chat/completions": chat}) as fake:
         server = watcher(fake)
         with pytest.raises(NoChatError):
-            visit(server)
-        assert visit(server)[1]
+            poll(server)
+        assert poll(server)[1]
         running["running"].pop()
-        assert visit(server)[0].why_not == "no chat model is loaded, only kokoro"
+        assert poll(server)[0].why_not == "no chat model is loaded, only kokoro"
     assert [body["model"] for body in fake.posts()] == ["kokoro", "qwen"]
 
 
 def test_a_key_that_cannot_be_read_fails_its_server_unasked():
     with serving(llama_server()) as fake, pytest.raises(LlmError, match="key is gone"):
-        visit(watcher(fake, key_error="the key is gone"))
+        poll(watcher(fake, key_error="the key is gone"))
     assert fake.asked == []
 
 
@@ -396,7 +396,7 @@ def test_a_key_that_cannot_be_read_fails_its_server_unasked():
 )
 def test_a_bad_reply_has_a_reason_and_never_shows_the_key(reply, reason):
     with serving({"/v1/chat/completions": reply}) as fake, pytest.raises(LlmError) as caught:
-        visit(watcher(fake, model="m", api_key="hunter2", timeout=0.5 if reason == "timeout" else 20))
+        poll(watcher(fake, model="m", api_key="hunter2", timeout=0.5 if reason == "timeout" else 20))
     assert caught.value.reason == reason
     assert "hunter2" not in str(caught.value)
     assert str(caught.value).isprintable()
@@ -408,14 +408,14 @@ def test_a_bad_reply_has_a_reason_and_never_shows_the_key(reply, reason):
 
 def test_a_server_in_trouble_is_not_taken_for_one_that_says_nothing():
     with serving(CHAT | {"/api/ps": (503, {})}) as fake, pytest.raises(LlmError, match="503"):
-        visit(watcher(fake, model="m"))
+        poll(watcher(fake, model="m"))
     assert fake.posts() == []
 
 
 @pytest.mark.parametrize("kind", ["FastFlowLM", "Lemonade", "llama-swap"])
 def test_fastflowlm_gets_no_temperature_since_it_would_keep_it(kind):
     with serving(others(1)[kind]) as fake:
-        visit(watcher(fake))
+        poll(watcher(fake))
     assert ["temperature" in body for body in fake.posts()] == [False]
 
 
@@ -425,27 +425,27 @@ def test_fastflowlm_gets_no_temperature_since_it_would_keep_it(kind):
 def test_another_server_on_the_same_port_is_recognised_at_once(first, then):
     with serving(others(0)[first]) as fake:
         server = watcher(fake)
-        assert visit(server)[0].kind == first
+        assert poll(server)[0].kind == first
         fake.routes = others(0)[then] | {"/api/version": {"version": "0.9.1"}}
-        assert visit(server)[0].kind == then
+        assert poll(server)[0].kind == then
     assert fake.posts() == []
 
 
 def test_a_server_that_stops_saying_what_is_loaded_gets_no_probe():
     with serving(CHAT | LISTED | ollama(loaded=False)) as fake:
         server = watcher(fake, model="m")
-        visit(server)
+        poll(server)
         fake.routes["/api/ps"] = (500, {})
         for _ in range(3):
             with pytest.raises(LlmError, match="500"):
-                visit(server)
+                poll(server)
     assert fake.posts() == []
 
 
 def test_a_queue_that_is_slow_to_answer_leaves_the_verdict_to_the_probe():
     with serving(llama_server() | {"/slots": [5]}) as fake:
-        look, completion = visit(watcher(fake, timeout=0.5))
-    assert (look.state, look.running, completion.tokens) == (LlmState.LOADED, None, 32)
+        status, completion = poll(watcher(fake, timeout=0.5))
+    assert (status.state, status.running, completion.tokens) == (LlmState.LOADED, None, 32)
 
 
 @pytest.mark.parametrize(
@@ -462,7 +462,7 @@ def test_a_queue_that_is_slow_to_answer_leaves_the_verdict_to_the_probe():
 def test_lemonade_s_resting_expiring_and_paid_models_are_spared(row, state, probes):
     with serving(CHAT | {"/api/v1/health": {"all_models_loaded": [{"model_name": "m"} | row]}}) as fake:
         server = watcher(fake)
-        assert [visit(server)[0].state for _ in range(2)] == [state] * 2
+        assert [poll(server)[0].state for _ in range(2)] == [state] * 2
     assert len(fake.posts()) == probes
 
 
@@ -476,10 +476,10 @@ def test_a_model_that_cannot_chat_is_passed_over(command):
         {"/props": {"role": "router"}, "/models": {"data": router}},
     ):
         with serving(CHAT | routes) as fake:
-            assert visit(watcher(fake))[0].chosen.name == "m"
+            assert poll(watcher(fake))[0].chosen.name == "m"
 
 
 @pytest.mark.parametrize("status", [400, 404, 405, 501])
 def test_a_server_needs_only_the_chat_route(status):
     with serving(CHAT | {"/v1/models": (status, [])}) as fake:
-        assert visit(watcher(fake, model="m"))[1]
+        assert poll(watcher(fake, model="m"))[1]

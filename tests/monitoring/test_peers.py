@@ -5,7 +5,7 @@ from pathlib import Path
 
 from latmond.model.readings import Quantity as Q
 from scripts.monitoring.peers import SLOWER
-from tests.support.engine import Bench, probe, sample
+from tests.support.engine import EngineHarness, probe, sample
 from tests.support.prometheus import check_rules, series
 
 RULES = Path(__file__).parents[2] / "deploy/prometheus/fleet.rules.yml"
@@ -59,7 +59,7 @@ def test_only_hosts_slower_than_their_own_kind_are_flagged(tmp_path):
 
 def test_the_daemon_names_its_kind_whatever_its_software():
     def kind(runtime="numpy 2.0", gpu_cores=40, mode="automatic", bytes_moved=2**27):
-        bench = Bench()
+        bench = EngineHarness()
         readings = sample(
             (Q.DEVICE_INFO, 1, "cpu", "Apple M4 Max", "", ""),
             (Q.CPU_CORES, 16),

@@ -5,8 +5,8 @@ from collections import Counter
 from latmond.core.units import KIB, MIB
 from latmond.detect.latency.baseline import CAPACITY, MAX_WAITING
 from latmond.model.records import MAX_INCIDENTS, Kind
-from latmond.store import commands as control
-from tests.support import faults as ordeals
+from latmond.store import commands
+from tests.support import faults
 from tests.support.months import Machine
 from tests.support.needs import linux_only
 from tests.support.recording import Recording
@@ -14,16 +14,16 @@ from tests.support.recording import Recording
 
 @linux_only
 def test_100_sigkills_during_writes(start, tmp_path):
-    print(ordeals.kills_during_writes(start, tmp_path, 100))
+    print(faults.kills_during_writes(start, tmp_path, 100))
 
 
 @linux_only
 def test_100_reloads(start, tmp_path):
-    print(ordeals.reloads(start, tmp_path, rounds=20))
+    print(faults.reloads(start, tmp_path, rounds=20))
 
 
 def test_1000_idle_slow_and_oversized_clients(start, tmp_path):
-    print(ordeals.crowds(start, tmp_path, connections=1000, scrapes=20))
+    print(faults.crowds(start, tmp_path, connections=1000, scrapes=20))
 
 
 def test_90_days(tmp_path):
@@ -40,7 +40,7 @@ def test_90_days(tmp_path):
             print(f"day {number + 1}: {day.blocks} blocks, {day.rss // KIB} KiB RSS, {day.database} B stored")
     machine.close()
     print(f"a week without an upgrade: {days[82].blocks - days[75].blocks:+} blocks")
-    stored = Counter(incident.kind for incident in control.incidents(tmp_path))
+    stored = Counter(incident.kind for incident in commands.incidents(tmp_path))
     print(
         f"{sum(day.calm for day in days)} calm days; raised",
         sum((day.raised for day in days), Counter()),

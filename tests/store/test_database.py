@@ -12,10 +12,9 @@ import pytest
 from structlog.testing import capture_logs
 
 from latmond.model.readings import MemoryUse
-from latmond.model.records import MAX_INCIDENTS, Incident, Kind, Request
+from latmond.model.records import MAX_INCIDENTS, BaselineCommand, Incident, Kind
 from latmond.model.verdicts import State
-from latmond.store import commands as control
-from latmond.store import database
+from latmond.store import commands, database
 from latmond.store.database import FILE_NAME, FORMAT, StoreError
 from latmond.store.lock import InUseError
 from tests.support.engine import probe, sample
@@ -69,7 +68,7 @@ def test_a_bad_file_is_reported_and_kept_and_moving_it_away_mends_it(tmp_path, k
     damage(tmp_path)
     before = (tmp_path / FILE_NAME).read_bytes()
     with pytest.raises(StoreError, match=words):
-        control.incidents(tmp_path)
+        commands.incidents(tmp_path)
     run = Recording(tmp_path, first)
     run.step(CALM, 40)
     snapshot = run.step(SLOW, 10)
@@ -78,25 +77,25 @@ def test_a_bad_file_is_reported_and_kept_and_moving_it_away_mends_it(tmp_path, k
     assert (tmp_path / FILE_NAME).read_bytes() == before
     (tmp_path / FILE_NAME).rename(tmp_path / "kept")
     assert run.step(SLOW, 25).history.store_up
-    assert [incident.kind for incident in control.incidents(tmp_path)] == [Kind.SATURATION]
-    assert len(control.baselines(tmp_path)) == 2
+    assert [incident.kind for incident in commands.incidents(tmp_path)] == [Kind.SATURATION]
+    assert len(commands.baselines(tmp_path)) == 2
 
 
 def test_an_empty_file_is_reported_and_used(tmp_path):
     (tmp_path / FILE_NAME).touch()
     warnings = []
-    assert control.incidents(tmp_path, warnings.append) == []
+    assert commands.incidents(tmp_path, warnings.append) == []
     assert "is empty" in warnings[0]
     assert contents(tmp_path) == {FILE_NAME: b""}
     with capture_logs() as lines:
         assert Recording(tmp_path).step(CALM, 30).history.store_up
     assert [line["event"] for line in lines] == ["state file is empty; starting afresh"]
-    assert len(control.baselines(tmp_path)) == 2
+    assert len(commands.baselines(tmp_path)) == 2
 
 
 def test_a_directory_s_name_may_look_like_part_of_a_url(tmp_path):
     Recording(folder := tmp_path / "a b?mode=ro#%41").step(CALM, 30)
-    assert len(control.baselines(folder)) == 2
+    assert len(commands.baselines(folder)) == 2
 
 
 def test_a_deleted_file_is_made_again(tmp_path):
@@ -104,7 +103,7 @@ def test_a_deleted_file_is_made_again(tmp_path):
     run.step(CALM, 30)
     (tmp_path / FILE_NAME).unlink()
     assert run.step(CALM, 30).history.store_up
-    assert len(control.baselines(tmp_path)) == 2
+    assert len(commands.baselines(tmp_path)) == 2
 
 
 @pytest.mark.parametrize("remove", [shutil.rmtree, lambda f: (f / FILE_NAME).rename(f / "kept")])
@@ -112,7 +111,7 @@ def test_a_daemon_follows_its_state_to_a_new_file(tmp_path, remove):
     run = Recording(tmp_path)
     for _ in range(2):
         assert run.step(CALM, 40).summary.state is State.HEALTHY
-        control.carry_out(tmp_path, Request("reset"))
+        commands.apply_command(tmp_path, BaselineCommand("reset"))
         assert run.step(CALM, 2).summary.state is State.LEARNING
         remove(tmp_path)
         assert all(run.step(CALM).history.store_up for _ in range(15))
@@ -127,7 +126,7 @@ def test_a_stop_just_after_a_bad_file_is_moved_away_saves_the_incidents(tmp_path
     run.step(SLOW, 10)
     (tmp_path / FILE_NAME).rename(tmp_path / "kept")
     run.stop()
-    assert [incident.kind for incident in control.incidents(tmp_path)] == [Kind.SATURATION]
+    assert [incident.kind for incident in commands.incidents(tmp_path)] == [Kind.SATURATION]
 
 
 def test_a_directory_that_cannot_be_made_costs_only_the_store(tmp_path):
@@ -148,13 +147,13 @@ def test_a_second_daemon_is_refused_until_the_first_is_gone(tmp_path):
 
 def test_a_flood_of_one_kind_is_bounded_and_pushes_out_no_other(tmp_path):
     run, sizes = Recording(tmp_path), []
-    run.keeper.put([Incident(Kind.OOM_KILL, "host", 1, 1)])
+    run.writer.put([Incident(Kind.OOM_KILL, "host", 1, 1)])
     for batch in range(8):
         starts = range(10_000 + 500 * batch, 10_500 + 500 * batch)
-        run.keeper.put(Incident(Kind.LEAK, "app", at, at, evidence="x" * 200) for at in starts)
+        run.writer.put(Incident(Kind.LEAK, "app", at, at, evidence="x" * 200) for at in starts)
         run.exchange()
         sizes.append((tmp_path / FILE_NAME).stat().st_size)
-    found = control.incidents(tmp_path)
+    found = commands.incidents(tmp_path)
     assert (len(found), found[0].started, found[-1].kind) == (MAX_INCIDENTS + 1, 13_999, Kind.OOM_KILL)
     assert sizes[-1] <= 1.05 * sizes[3]
 
@@ -182,13 +181,13 @@ def test_sigkill_among_writes_loses_nothing_recorded(tmp_path):
             sum(range(rng.randrange(60_000)))
             writer.send_signal(signal.SIGKILL)
             recorded.update(map(int, writer.stdout))
-        assert recorded <= {incident.started for incident in control.incidents(tmp_path)}
+        assert recorded <= {incident.started for incident in commands.incidents(tmp_path)}
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT + 1))
 def test_every_format_ever_written_still_opens_whole(tmp_path, version):
     restore_dump(tmp_path, f"format-{version}.sql")
-    [incident] = control.incidents(tmp_path)
+    [incident] = commands.incidents(tmp_path)
     assert (incident.kind, incident.peak) == (Kind.SATURATION, pytest.approx(3))
     run = Recording(tmp_path)
     run.time.now += 10_000
@@ -196,7 +195,7 @@ def test_every_format_ever_written_still_opens_whole(tmp_path, version):
     assert snapshot.canaries[0].verdict.baseline_seconds == pytest.approx(0.02, rel=1e-3)
     assert snapshot.canaries[0].baseline.reference.software == "numpy 2.0"
     assert snapshot.leaks[0].verdict.growth_bytes_per_second == 0
-    assert len(control.baselines(tmp_path)) == 4
+    assert len(commands.baselines(tmp_path)) == 4
 
 
 def test_what_the_first_release_wrote_without_a_boot_id_opens_whole(tmp_path):
@@ -211,7 +210,7 @@ def test_what_the_first_release_wrote_without_a_boot_id_opens_whole(tmp_path):
     assert snapshot.canaries[0].verdict.baseline_seconds == pytest.approx(0.01, rel=1e-3)
     assert snapshot.leaks[0].verdict.growth_bytes_per_second == 0
     run.stop()
-    assert len(control.baselines(tmp_path)) == 2
+    assert len(commands.baselines(tmp_path)) == 2
 
 
 def rename_subjects(db):
@@ -233,8 +232,8 @@ def upgrade(tmp_path, monkeypatch):
 
 def test_reading_an_old_format_changes_nothing(tmp_path, upgrade):
     before = upgrade("CREATE TABLE more (a)", rename_subjects)
-    assert [incident.subject for incident in control.incidents(tmp_path)] == ["cpu0"]
-    assert (len(control.baselines(tmp_path)), control.pauses(tmp_path)) == (4, [])
+    assert [incident.subject for incident in commands.incidents(tmp_path)] == ["cpu0"]
+    assert (len(commands.baselines(tmp_path)), commands.pauses(tmp_path)) == (4, [])
     assert contents(tmp_path) == before
 
 
@@ -248,7 +247,7 @@ def test_a_migration_first_makes_a_copy_that_the_old_release_can_open(tmp_path, 
     assert copy.stat().st_mode & 0o777 == 0o600
     monkeypatch.undo()
     copy.replace(tmp_path / FILE_NAME)
-    assert [incident.subject for incident in control.incidents(tmp_path)] == ["cpu"]
+    assert [incident.subject for incident in commands.incidents(tmp_path)] == ["cpu"]
 
 
 def test_a_migration_that_keeps_failing_changes_nothing_and_makes_one_copy(tmp_path, upgrade):
@@ -261,15 +260,15 @@ def test_a_command_does_not_migrate_under_an_older_daemon(tmp_path, upgrade):
     older = Recording(tmp_path)
     before = upgrade(rename_subjects)
     with pytest.raises(StoreError, match="an older latmond is running"):
-        control.set_pause(tmp_path, 60, "of a test")
+        commands.set_pause(tmp_path, 60, "of a test")
     assert contents(tmp_path) == before
     older.kill()
-    control.set_pause(tmp_path, 60, "of a test")
-    assert len(control.pauses(tmp_path)) == 1
+    commands.set_pause(tmp_path, 60, "of a test")
+    assert len(commands.pauses(tmp_path)) == 1
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
 def test_a_file_made_under_sudo_belongs_to_the_directory_s_owner(tmp_path):
     os.chown(tmp_path, 61234, 61234)
-    control.set_pause(tmp_path, 1, "of a test")
+    commands.set_pause(tmp_path, 1, "of a test")
     assert (tmp_path / FILE_NAME).stat().st_uid == 61234

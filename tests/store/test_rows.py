@@ -18,8 +18,7 @@ from latmond.detect.latency.baseline import Baseline
 from latmond.detect.leak.detector import LeakDetector
 from latmond.model import records as r
 from latmond.model.readings import MemoryUse
-from latmond.store import commands as control
-from latmond.store import tables
+from latmond.store import commands, tables
 from latmond.store.database import FILE_NAME, connect, transaction
 from latmond.store.rows import encode
 from latmond.store.tables import RECORDS, Tables
@@ -69,7 +68,7 @@ STRATEGIES = {
     ),
     "baselines": st.builds(
         r.BaselineRecord,
-        st.builds(r.Conditions, *[TEXT] * 5),
+        st.builds(r.BaselineKey, *[TEXT] * 5),
         DATE,
         LATENCY,
         st.booleans(),
@@ -88,7 +87,7 @@ STRATEGIES = {
         st.lists(st.tuples(OWNER, NUMBER, NUMBER), max_size=3).map(tuple),
     ),
     "heartbeat": st.builds(r.Heartbeat, DATE, st.booleans(), MEMORY, SIZES, maybe(TEXT)),
-    "requests": st.builds(r.Request, st.sampled_from(["accept", "reset"]), maybe(TEXT), maybe(TEXT)),
+    "requests": st.builds(r.BaselineCommand, st.sampled_from(["accept", "reset"]), maybe(TEXT), maybe(TEXT)),
     "pauses": st.builds(r.Pause, TEXT, DATE, TEXT),
 }
 WAYS = {
@@ -96,7 +95,7 @@ WAYS = {
     "baselines": (lambda t, record: t.put_baselines([record]), Tables.baselines),
     "leaks": (lambda t, record: t.put_leaks("boot", [record]), lambda t: t.leaks("boot")),
     "heartbeat": (Tables.put_heartbeat, lambda t: [t.heartbeat()]),
-    "requests": (Tables.carry_out, lambda t: t.requests(0).values()),
+    "requests": (Tables.apply_command, lambda t: t.requests(0).values()),
     "pauses": (lambda t, record: t.put_pause(record, -1), Tables.pauses),
 }
 
@@ -120,10 +119,10 @@ def test_every_record_comes_back_as_it_was_stored(tmp_path, table):
 
 
 @settings(max_examples=40)
-@given(st.builds(r.Conditions, *[st.text(st.characters(codec="utf-8"))] * 5))
-@example(r.Conditions("µ\x1f\x7f", '"\\/', "\u2028", "\n\t\b", "😀"))
+@given(st.builds(r.BaselineKey, *[st.text(st.characters(codec="utf-8"))] * 5))
+@example(r.BaselineKey("µ\x1f\x7f", '"\\/', "\u2028", "\n\t\b", "😀"))
 def test_a_baseline_s_key_is_spelled_as_in_format_1(conditions):
-    assert encode(conditions) == TypeAdapter(r.Conditions).dump_json(conditions).decode()
+    assert encode(conditions) == TypeAdapter(r.BaselineKey).dump_json(conditions).decode()
 
 
 def query(path, sql, *arguments):
@@ -135,7 +134,7 @@ def query(path, sql, *arguments):
 def whole(tmp_path_factory):
     """A database with two rows in each table but the heartbeat's."""
     folder = tmp_path_factory.mktemp("whole")
-    conditions = r.Conditions("decode", "cpu", "", "", "")
+    conditions = r.BaselineKey("decode", "cpu", "", "", "")
     baseline = r.BaselineRecord(conditions, 1, 0.01, True, 2, state=baseline_state([0.01] * 30, False))
     with closing(connect(folder)) as db, transaction(db):
         store = Tables(db, folder)
@@ -144,7 +143,7 @@ def whole(tmp_path_factory):
         store.put_leaks("first", [r.LeakRecord("processes", n, (), 1, leak_state(9, 0, None)) for n in "ab"])
         store.put_heartbeat(r.Heartbeat(3, True, r.MemoryState(), {}))
         for name in "ab":
-            store.carry_out(r.Request("reset", name))
+            store.apply_command(r.BaselineCommand("reset", name))
             store.put_pause(r.Pause(name, 5, "of a test"), 0)
     return (folder / FILE_NAME).read_bytes()
 
@@ -200,7 +199,7 @@ def test_a_bad_row_costs_only_itself_and_is_reported_once_and_kept(tmp_path, who
 
 
 @pytest.mark.parametrize(
-    ("table", "read"), [("incidents", control.incidents), ("baselines", control.baselines)]
+    ("table", "read"), [("incidents", commands.incidents), ("baselines", commands.baselines)]
 )
 def test_a_command_shows_the_other_rows_and_says_what_it_left_out(tmp_path, whole, table, read):
     spoil(tmp_path, whole, table, b"[1")
@@ -212,7 +211,7 @@ def test_a_command_shows_the_other_rows_and_says_what_it_left_out(tmp_path, whol
 
 def test_a_command_that_would_overwrite_a_bad_row_keeps_it_first(tmp_path, whole):
     bad, warnings = spoil(tmp_path, whole, "pauses", b"[1"), []
-    control.set_pause(tmp_path, 60, "of a test", "a", warnings.append)
+    commands.set_pause(tmp_path, 60, "of a test", "a", warnings.append)
     [copy] = tmp_path.glob("*.bak")
     assert holds(copy, "pauses", bad)
     assert copy.name in warnings[0]

@@ -116,12 +116,12 @@ class Mac:
         return {each.name: each for each in apple_sensors(SensorOptions(**options), self.connect, fallback)}
 
 
-def step(bench, sensors):
+def step(harness, sensors):
     """Five seconds pass, in which the bench's engine hears from each sensor."""
     outcomes = {}
     for name, sensor in sensors.items():
         try:
-            outcomes[name] = sensor.read(bench.time.now + 5)
+            outcomes[name] = sensor.read(harness.time.now + 5)
         except (OSError, ValueError, UnavailableError) as error:
             outcomes[name] = error
-    return bench.step(**outcomes)
+    return harness.step(**outcomes)

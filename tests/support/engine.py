@@ -29,7 +29,7 @@ def sample(*readings, uses=()):
     )
 
 
-class Bench:
+class EngineHarness:
     def __init__(self, **flags):
         self.time = FakeTime()
         self.engine = Engine(self.time.clock)

@@ -13,7 +13,7 @@ from latmond.core.units import GIB, MIB
 from latmond.export.http.server import MAX_CONNECTIONS
 from latmond.export.http.tls import MAX_HANDSHAKES
 from latmond.model.records import Kind
-from latmond.store import commands as control
+from latmond.store import commands
 from latmond.store.database import FILE_NAME
 from tests.support.crowd import Crowd
 from tests.support.daemon import eventually
@@ -21,17 +21,17 @@ from tests.support.procfs import small_host
 from tests.support.prometheus import Prometheus
 
 
-def _kill_within_a_write(daemon, journal):
+def _kill_within_a_write(daemon, incidents):
     """SQLite's journal exists only during a write. Stopping the daemon first makes sure of the moment."""
     process, deadline = psutil.Process(daemon.process.pid), time.monotonic() + 60
     while time.monotonic() < deadline:
-        if journal.exists():
+        if incidents.exists():
             process.suspend()
             while any(
                 psutil.Process(each.id).status() == psutil.STATUS_RUNNING for each in process.threads()
             ):
                 time.sleep(0.001)
-            if journal.exists():
+            if incidents.exists():
                 process.kill()
                 daemon.process.wait()
                 return
@@ -50,9 +50,9 @@ def kills_during_writes(start, folder, count):
         metrics = daemon.until(lambda m: m.one("store_up") == 1 and m.one("memory_total_bytes"))
         assert metrics.one("incidents_total", kind="unclean_reboot") == min(kills, 1)
         eventually(
-            lambda kills=kills: len(control.incidents(state)) == kills and _beats(state, kills), "a write"
+            lambda kills=kills: len(commands.incidents(state)) == kills and _beats(state, kills), "a write"
         )
-        before, stored = stored, control.incidents(state)
+        before, stored = stored, commands.incidents(state)
         assert stored[1:] == before
         eventually(lambda d=daemon, kills=kills: not kills or d.logged("unclean reboot"), "the line")
         assert [line["event"] for line in daemon.lines() if line["level"] != "info"] == ["unclean reboot"][

@@ -82,7 +82,7 @@ class Machine:
 
     def live(self, day):
         run, calm, findings = self._run, day % 7 in (0, 6), 0
-        before = Counter(run.recorder._journal.counts)
+        before = Counter(run.checkpointer._incidents.counts)
         for at in range(SAMPLES_A_DAY):
             self._kills += not calm and at == _LEAK.stop
             latency = 0.01 * self._rng.lognormvariate(0, 0.03) * (3 if not calm and at in _SLOWDOWN else 1)

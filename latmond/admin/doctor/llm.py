@@ -20,7 +20,7 @@ async def examine_llms(targets: Sequence[LlmTarget]) -> tuple[list[dict[str, Any
         row: dict[str, Any] = {"server": target.name, "url": target.url}
         server = LlmServer(target, ServerCommand(target.url))
         try:
-            look = await server.consider(await server.recognise(), only_looking=True)
+            status = await server.consider(await server.recognise(), read_only=True)
         except LlmError as error:
             rows.append(row | {"state": LlmState.UNREACHABLE, "why": str(error)})
             refused = error.reason is LlmReason.UNAUTHORIZED
@@ -28,17 +28,18 @@ async def examine_llms(targets: Sequence[LlmTarget]) -> tuple[list[dict[str, Any
             findings.append(Finding("problem", f"{target.name} cannot be asked: {error}.", fix))
             continue
         rows.append(
-            row | {"state": look.state, "kind": look.kind, "models": [clean(m.name) for m in look.models]}
+            row
+            | {"state": status.state, "kind": status.kind, "models": [clean(m.name) for m in status.models]}
         )
         if target.passive:
             continue
-        if skip := look.skip:
+        if skip := status.skip:
             # In active mode the owner expects probes, and without a model's name there will never be one.
-            never = target.mode is LlmMode.ACTIVE and look.state is LlmState.REACHABLE and not target.model
+            never = target.mode is LlmMode.ACTIVE and status.state is LlmState.REACHABLE and not target.model
             cause = f"{target.name} is not probed now, because {skip.why}."
             findings.append(Finding("problem" if never else "note", cause, skip.remedy or _SEE))
-        elif target.mode is LlmMode.ACTIVE or look.state is LlmState.REACHABLE:
-            cause = f"Each probe of {target.name} ({look.kind}) {server.probe_cost}."
+        elif target.mode is LlmMode.ACTIVE or status.state is LlmState.REACHABLE:
+            cause = f"Each probe of {target.name} ({status.kind}) {server.probe_cost}."
             findings.append(Finding("note", cause, "If that hurts, leave out its `mode` and its `model`."))
     return rows, findings
 

@@ -13,7 +13,7 @@ from latmond.cli.streams import warn
 from latmond.core.errors import InputError
 from latmond.core.text import MESSAGE_LIMIT, clean
 from latmond.core.units import format_duration
-from latmond.model.records import BaselineRecord, Request
+from latmond.model.records import BaselineCommand, BaselineRecord
 
 app = typer.Typer(help="Show, accept and reset what was learned. Alone, it shows.")
 
@@ -65,10 +65,10 @@ def show(
     from rich.console import Console
 
     from latmond.cli.views.output import local_time, plain, table
-    from latmond.store import commands as control
+    from latmond.store import commands
 
     folder = stored_folder(state_dir, config)
-    records = control.baselines(folder, warn)
+    records = commands.baselines(folder, warn)
     current, console = _current(records), Console()
     shown = records if everything else current
     losses = [record for record in current if record.regressed]
@@ -94,16 +94,19 @@ def show(
 
 
 def _carry_out(action: Literal["accept", "reset"], which: str | None, folder: Path) -> list[BaselineRecord]:
-    from latmond.store import commands as control
+    from latmond.store import commands
 
     device, _, canary = (which or "").strip().rpartition("/")
-    request, records = Request(action, canary or None, device or None), control.baselines(folder, warn)
+    request, records = (
+        BaselineCommand(action, canary or None, device or None),
+        commands.baselines(folder, warn),
+    )
     covered = [record for record in records if request.covers(record.conditions)]
     if which is not None and not (covered and (canary or device)):
         names = ", ".join(f"{r.conditions.device}/{r.conditions.canary}" for r in _current(records))
         raise InputError(f"no baseline in {folder} is called '{which}'; there are {names or 'none'}")
     if covered:
-        control.carry_out(folder, request, warn)
+        commands.apply_command(folder, request, warn)
     return covered
 
 

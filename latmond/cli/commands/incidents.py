@@ -53,13 +53,13 @@ def incidents(
 
     from latmond.cli.views.output import local_time, plain, table
     from latmond.export.status import incident_json
-    from latmond.store import commands as control
+    from latmond.store import commands
 
     oldest = 0 if since is None else time.time() - duration("--since", since)
     folder = stored_folder(state_dir, config)
     found = [
         each
-        for each in control.incidents(folder, warn)
+        for each in commands.incidents(folder, warn)
         if kind in (None, each.kind) and (each.ended is None or each.ended >= oldest)
     ]
     shown, console = found[: limit or None], Console()

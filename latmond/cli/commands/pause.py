@@ -16,13 +16,13 @@ LONGEST_DAYS = 30
 
 
 def _resume(folder: Path) -> None:
-    from latmond.store import commands as control
+    from latmond.store import commands
 
-    reasons = {each.holder: each.reason for each in control.pauses(folder, warn)}
-    if reasons.pop(control.OWNER, None) is None:
+    reasons = {each.holder: each.reason for each in commands.pauses(folder, warn)}
+    if reasons.pop(commands.OWNER, None) is None:
         print(clean(f"There is no pause to end in {folder}.", MESSAGE_LIMIT))
     else:
-        control.set_pause(folder, 0, "", warn=warn)
+        commands.set_pause(folder, 0, "", warn=warn)
         print("The pause is over.")
     for reason in reasons.values():
         print(clean(f"The canaries still rest, because {reason}.", MESSAGE_LIMIT))
@@ -35,8 +35,7 @@ def pause(
 ) -> None:
     """Rest the canaries for a while, and free their memory. Sensors and leak detection go on."""
     from latmond.cli.views.output import local_time
-    from latmond.store import commands as control
-    from latmond.store import lock
+    from latmond.store import commands, lock
 
     seconds = 0 if length.strip().lower() == "off" else duration("DURATION", length)
     if seconds > LONGEST_DAYS * 86400:
@@ -45,9 +44,9 @@ def pause(
     if not seconds:
         _resume(folder)
         return
-    control.require_state(folder)
+    commands.require_state(folder)
     until = local_time(time.time() + seconds)
-    control.set_pause(folder, seconds, f"the owner asked for a rest until {until}", warn=warn)
+    commands.set_pause(folder, seconds, f"the owner asked for a rest until {until}", warn=warn)
     print(f"The canaries rest until {until}.")
     if not lock.in_use(folder):
         print(clean(f"No daemon is running on {folder} now.", MESSAGE_LIMIT))

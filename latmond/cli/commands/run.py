@@ -22,6 +22,6 @@ def run(ctx: typer.Context, config: ConfigFile = None, log_file: LogFile = None)
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # An early reload must not end the start.
     if log_file:
         logfile.redirect(log_file.expanduser())
-    from latmond.daemon import main as process
+    from latmond.daemon import main
 
-    process.run(lambda: load_settings(ctx, config))
+    main.run(lambda: load_settings(ctx, config))

@@ -24,7 +24,7 @@ class Load(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Scene:
+class HostLoad:
     """Shares are of the interval. latmond's own processes are left out."""
 
     cpu_count: float = 1

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from latmond.core.units import MIB, format_size
-from latmond.detect.cause.host_load import Load, Scene
+from latmond.detect.cause.host_load import HostLoad, Load
 from latmond.model.llm import REMOTE
 from latmond.model.verdicts import Cause, Diagnosis
 
@@ -24,7 +24,7 @@ HEAT = ("thermal", "prochot")
 _SPAN = "of the time in one sample"  # A pressure alarm quotes the same share, as a mean of several.
 
 VOTES = 12
-TELLING = 1 / 3
+SPECIFIC = 1 / 3
 LEAD = 2
 
 
@@ -40,11 +40,11 @@ class Symptom:
     """The LLM server that was probed, if it said that it had other requests."""
 
 
-def _by(cause: Cause, scene: Scene, loads: Sequence[Load], advice: str, *evidence: str) -> Diagnosis:
+def _by(cause: Cause, host: HostLoad, loads: Sequence[Load], advice: str, *evidence: str) -> Diagnosis:
     """Expected work is blamed only when there is nothing else. `advice` may hold {} for the culprit."""
-    ranked = sorted(loads, key=lambda load: load.process in scene.expected)
+    ranked = sorted(loads, key=lambda load: load.process in host.expected)
     culprit = ranked[0].process if ranked else None
-    expected = scene.only_expected(ranked)
+    expected = host.only_expected(ranked)
     if expected:
         advice = "Nothing is wrong: {} is doing the work that this machine is for."
     elif ranked and not culprit and ranked[0].device == "cpu":
@@ -55,8 +55,8 @@ def _by(cause: Cause, scene: Scene, loads: Sequence[Load], advice: str, *evidenc
     return Diagnosis(cause, phrases, advice.format(culprit or "the other work"), culprit, expected)
 
 
-def _fault(symptom: Symptom, scene: Scene) -> Diagnosis | None:
-    if not (fault := scene.faults.get(symptom.device)):
+def _fault(symptom: Symptom, host: HostLoad) -> Diagnosis | None:
+    if not (fault := host.faults.get(symptom.device)):
         return None
     advice = (
         "Restart what was using the device, and read the kernel's log. If that shows an AMD GPU's"
@@ -65,92 +65,92 @@ def _fault(symptom: Symptom, scene: Scene) -> Diagnosis | None:
     return Diagnosis(Cause.DEVICE_FAULT, (fault,), advice)
 
 
-def _memory(_: Symptom, scene: Scene) -> Diagnosis | None:
+def _memory(_: Symptom, host: HostLoad) -> Diagnosis | None:
     evidence = []
-    if (stalled := scene.stalled.get("memory", 0)) >= MEMORY_STALLED:
+    if (stalled := host.stalled.get("memory", 0)) >= MEMORY_STALLED:
         evidence.append(f"tasks wait for memory {stalled:.0%} {_SPAN}")
-    if scene.swap_in_bytes_per_second >= SWAPPING:
-        evidence.append(f"{format_size(scene.swap_in_bytes_per_second)} a second comes back from swap")
-    if scene.memory_pressure_level >= MACOS_CRITICAL:
+    if host.swap_in_bytes_per_second >= SWAPPING:
+        evidence.append(f"{format_size(host.swap_in_bytes_per_second)} a second comes back from swap")
+    if host.memory_pressure_level >= MACOS_CRITICAL:
         evidence.append("memory pressure is critical")
     advice = "Unload a model, shorten its context, or raise the memory limit that it runs under."
     return Diagnosis(Cause.MEMORY_PRESSURE, tuple(evidence), advice) if evidence else None
 
 
-def _limits(symptom: Symptom, scene: Scene, *, hot: bool) -> list[str]:
+def _limits(symptom: Symptom, host: HostLoad, *, hot: bool) -> list[str]:
     return [
         f"{device} is at its {reason if hot else f'power ({reason})'} limit"
-        for (device, reason), share in sorted(scene.throttled.items())
+        for (device, reason), share in sorted(host.throttled.items())
         if share >= THROTTLED and device in (symptom.device, "soc") and (reason in HEAT) is hot
     ]
 
 
-def _heat(symptom: Symptom, scene: Scene) -> Diagnosis | None:
-    limits = _limits(symptom, scene, hot=True)
+def _heat(symptom: Symptom, host: HostLoad) -> Diagnosis | None:
+    limits = _limits(symptom, host, hot=True)
     advice = "Check the fans and the airflow, or choose a lower power mode."
     return Diagnosis(Cause.THROTTLING, tuple(limits), advice) if limits else None
 
 
-def _quota(symptom: Symptom, scene: Scene) -> Diagnosis | None:
-    held = [name for name, share in scene.quota.items() if share >= QUOTA]
+def _quota(symptom: Symptom, host: HostLoad) -> Diagnosis | None:
+    held = [name for name, share in host.quota.items() if share >= QUOTA]
     if symptom.device != "cpu" or not held:
         return None
     # Every process of a throttled cgroup shows the same share, and the busiest is the one that feels it.
-    name = max(sorted(held), key=lambda name: scene.cores.get(name, 0))
-    evidence = f"a CPU quota holds back {name} {scene.quota[name]:.0%} {_SPAN}"
+    name = max(sorted(held), key=lambda name: host.cores.get(name, 0))
+    evidence = f"a CPU quota holds back {name} {host.quota[name]:.0%} {_SPAN}"
     return Diagnosis(Cause.THROTTLING, (evidence,), f"Raise the CPU quota of {name}'s cgroup.", name)
 
 
-def _contention(symptom: Symptom, scene: Scene, *evidence: str) -> Diagnosis:
+def _contention(symptom: Symptom, host: HostLoad, *evidence: str) -> Diagnosis:
     advice = "Stop {}, or run it at another time."
-    if symptom.device != "cpu" and not scene.loads(symptom.device) and scene.blind_spot:
-        evidence += (scene.blind_spot,)
-    return _by(Cause.CONTENTION, scene, scene.suspects(symptom.device), advice, *evidence)
+    if symptom.device != "cpu" and not host.loads(symptom.device) and host.blind_spot:
+        evidence += (host.blind_spot,)
+    return _by(Cause.CONTENTION, host, host.suspects(symptom.device), advice, *evidence)
 
 
-def _queue(symptom: Symptom, scene: Scene) -> Diagnosis | None:
+def _queue(symptom: Symptom, host: HostLoad) -> Diagnosis | None:
     if symptom.device != "cpu":
         queued = (symptom.waiting_share or 0) >= 0.5
         return (
-            _contention(symptom, scene, f"the added time is spent waiting for {symptom.device}")
+            _contention(symptom, host, f"the added time is spent waiting for {symptom.device}")
             if queued
             else None
         )
-    if (stalled := scene.stalled.get("cpu", 0)) >= CPU_STALLED:
-        return _contention(symptom, scene, f"tasks wait for a CPU {stalled:.0%} {_SPAN}")
-    if "cpu" not in scene.stalled and scene.busy.get("cpu", 0) >= CPU_FULL:
-        return _contention(symptom, scene, f"the CPU is {scene.busy['cpu']:.0%} busy")
+    if (stalled := host.stalled.get("cpu", 0)) >= CPU_STALLED:
+        return _contention(symptom, host, f"tasks wait for a CPU {stalled:.0%} {_SPAN}")
+    if "cpu" not in host.stalled and host.busy.get("cpu", 0) >= CPU_FULL:
+        return _contention(symptom, host, f"the CPU is {host.busy['cpu']:.0%} busy")
     return None
 
 
-def _bandwidth(symptom: Symptom, scene: Scene) -> Diagnosis | None:
+def _bandwidth(symptom: Symptom, host: HostLoad) -> Diagnosis | None:
     decode, prefill = symptom.decode_ratio, symptom.prefill_ratio
     if not decode or not prefill or decode <= 1 or prefill - 1 >= SPARED * (decode - 1):
         return None
     evidence = f"decode takes {decode:.1f}x its usual time, and prefill {prefill:.1f}x"
     advice = "All devices share one memory bus, so run {} at another time."
-    return _by(Cause.MEMORY_BANDWIDTH, scene, scene.suspects(), advice, evidence)
+    return _by(Cause.MEMORY_BANDWIDTH, host, host.suspects(), advice, evidence)
 
 
-def _sharing(symptom: Symptom, scene: Scene) -> Diagnosis | None:
-    shared = symptom.device != "cpu" or scene.busy.get("cpu", 0) >= CPU_SHARED
-    return _contention(symptom, scene) if shared and scene.loads(symptom.device) else None
+def _sharing(symptom: Symptom, host: HostLoad) -> Diagnosis | None:
+    shared = symptom.device != "cpu" or host.busy.get("cpu", 0) >= CPU_SHARED
+    return _contention(symptom, host) if shared and host.loads(symptom.device) else None
 
 
-def _power(symptom: Symptom, scene: Scene) -> Diagnosis | None:
-    if not (limits := _limits(symptom, scene, hot=False)):
+def _power(symptom: Symptom, host: HostLoad) -> Diagnosis | None:
+    if not (limits := _limits(symptom, host, hot=False)):
         return None
     advice = "All devices share one power budget: raise the power mode, or stop {}."
-    return _by(Cause.THROTTLING, scene, scene.suspects(), advice, *limits)
+    return _by(Cause.THROTTLING, host, host.suspects(), advice, *limits)
 
 
-def _elsewhere(_: Symptom, scene: Scene) -> Diagnosis | None:
+def _elsewhere(_: Symptom, host: HostLoad) -> Diagnosis | None:
     """Work on another device costs memory bandwidth and power even where no sensor shows that."""
-    loads = scene.loads()
-    return _by(Cause.CONTENTION, scene, loads, "") if scene.only_expected(loads) else None
+    loads = host.loads()
+    return _by(Cause.CONTENTION, host, loads, "") if host.only_expected(loads) else None
 
 
-def _other_requests(symptom: Symptom, _: Scene) -> Diagnosis | None:
+def _other_requests(symptom: Symptom, _: HostLoad) -> Diagnosis | None:
     """The server's own word holds even where no sensor can see its process."""
     if not (server := symptom.shared_with):
         return None
@@ -158,11 +158,11 @@ def _other_requests(symptom: Symptom, _: Scene) -> Diagnosis | None:
     return Diagnosis(Cause.CONTENTION, (f"{server} had other requests",), advice, server, expected=True)
 
 
-def diagnose(symptom: Symptom, scene: Scene) -> Diagnosis:
+def diagnose(symptom: Symptom, host: HostLoad) -> Diagnosis:
     """For one slow probe. The first rule that fits decides."""
     if symptom.device == REMOTE:
         unseen = Diagnosis(Cause.UNKNOWN, ("it runs on another machine",), "Run latmond there to learn why.")
-        return _other_requests(symptom, scene) or unseen
+        return _other_requests(symptom, host) or unseen
     for rule in (
         _fault,
         _memory,
@@ -175,9 +175,9 @@ def diagnose(symptom: Symptom, scene: Scene) -> Diagnosis:
         _elsewhere,
         _other_requests,
     ):
-        if diagnosis := rule(symptom, scene):
+        if diagnosis := rule(symptom, host):
             return diagnosis
-    blind = scene.blind_spot if symptom.device.startswith("gpu") else None
+    blind = host.blind_spot if symptom.device.startswith("gpu") else None
     advice = "Think of what changed when it began, and run `latmond doctor`."
     return Diagnosis(Cause.UNKNOWN, ("no sensor explains it", *filter(None, [blind])), advice)
 
@@ -187,12 +187,12 @@ def _kind(diagnosis: Diagnosis) -> tuple[Cause | None, bool]:
     return None if diagnosis.expected else diagnosis.cause, diagnosis.expected
 
 
-def _is_telling(diagnosis: Diagnosis) -> bool:
+def _is_specific(diagnosis: Diagnosis) -> bool:
     nameless = (Cause.UNKNOWN, Cause.CONTENTION, Cause.MEMORY_BANDWIDTH)
     return bool(diagnosis.culprit) or diagnosis.cause not in nameless
 
 
-class Ballot:
+class CauseVote:
     """The diagnosis of an incident: that of most of its recent slow probes.
 
     Calm probes have no vote, so it stands while the alarm clears, and between the bursts of a load.
@@ -206,9 +206,9 @@ class Ballot:
         self._votes.append(vote)
         votes = list(self._votes)
         # A new process is found only at the next scan, so the first votes can lack its name.
-        telling = list(filter(_is_telling, votes))
-        if _is_telling(vote) or len(telling) >= TELLING * len(votes):
-            votes = telling
+        specific = list(filter(_is_specific, votes))
+        if _is_specific(vote) or len(specific) >= SPECIFIC * len(votes):
+            votes = specific
         counts = Counter(map(_kind, reversed(votes)))
         winner, most = counts.most_common(1)[0]
         if self.diagnosis and counts[held := _kind(self.diagnosis)] > max(0, most - LEAD):

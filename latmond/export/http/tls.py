@@ -14,10 +14,10 @@ _SECONDS = 10.0
 sslproto.SSLProtocol.max_size = 16 * KIB  # Its 256 KiB for each connection would double the daemon.
 
 
-class _Doorstep(asyncio.Protocol):
+class _PendingTls(asyncio.Protocol):
     """Holds what arrives between the end of the handshake and the hand-over."""
 
-    def __init__(self, arrived: Callable[[asyncio.Transport, "_Doorstep"], None]) -> None:
+    def __init__(self, arrived: Callable[[asyncio.Transport, "_PendingTls"], None]) -> None:
         self._arrived = arrived
         self.early = b""
         self.lost = False
@@ -38,7 +38,7 @@ class Handshakes:
         self._pending: dict[asyncio.Task[None], asyncio.Transport] = {}
 
     def protocol(self, context: ssl.SSLContext) -> asyncio.Protocol:
-        def arrived(transport: asyncio.Transport, doorstep: _Doorstep) -> None:
+        def arrived(transport: asyncio.Transport, doorstep: _PendingTls) -> None:
             if len(self._pending) >= MAX_HANDSHAKES:
                 self._drop(next(iter(self._pending)))
                 self._crowded()
@@ -47,9 +47,9 @@ class Handshakes:
             self._pending[task] = transport
             task.add_done_callback(lambda done: self._pending.pop(done, None))
 
-        return _Doorstep(arrived)
+        return _PendingTls(arrived)
 
-    async def _shake(self, plain: asyncio.Transport, doorstep: _Doorstep, context: ssl.SSLContext) -> None:
+    async def _shake(self, plain: asyncio.Transport, doorstep: _PendingTls, context: ssl.SSLContext) -> None:
         try:
             secure = await asyncio.get_running_loop().start_tls(
                 plain,

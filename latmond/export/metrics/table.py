@@ -222,7 +222,7 @@ _LLMS = (
         "llm_info",
         by_server_and(
             ("kind", "version", "mode"),
-            lambda v: [((v.look.kind, clean(v.look.version), v.mode), 1)] if v.look else [],
+            lambda v: [((v.status.kind, clean(v.status.version), v.mode), 1)] if v.status else [],
         ),
         "Always 1: what the server was recognised as, and its mode: auto, active or passive.",
     ),
@@ -269,15 +269,17 @@ _LLMS = (
     ),
     Metric(
         "llm_requests_running",
-        by_server(lambda v: v.look.running if v.look else None),
+        by_server(lambda v: v.status.running if v.status else None),
         "Other people's requests in progress.",
     ),
     Metric(
-        "llm_requests_waiting", by_server(lambda v: v.look.waiting if v.look else None), "Those in its queue."
+        "llm_requests_waiting",
+        by_server(lambda v: v.status.waiting if v.status else None),
+        "Those in its queue.",
     ),
     Metric(
         "llm_traffic_tokens_per_second",
-        by_server_and(("phase",), lambda v: items(v.look.traffic if v.look else {})),
+        by_server_and(("phase",), lambda v: items(v.status.traffic if v.status else {})),
         "Decode and prefill speed of other people's requests since the last look. Absent without any.",
     ),
 )

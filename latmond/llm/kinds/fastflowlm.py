@@ -4,7 +4,7 @@ import re
 
 from latmond.llm.fields import number, rows, text
 from latmond.llm.kind import Json, ServerKind
-from latmond.model.llm import LlmMode, LlmState, LoadedModel, Look
+from latmond.model.llm import LlmMode, LlmState, LoadedModel, ServerStatus
 
 _NO_MODEL = "model-faker"
 _NAMES_A_MODEL = re.compile(r"\bserve +[^- ]")
@@ -19,7 +19,7 @@ class FastFlowLm(ServerKind):
     def recognises(reply: Json) -> bool:
         return "active_requests" in reply
 
-    async def status(self, reply: Json) -> Look:
+    async def status(self, reply: Json) -> ServerStatus:
         running, version = number(reply, "active_requests"), await self.version("/api/version")
         # With no chat model, /api/ps looks up a key that is not there, which may crash the server.
         has_model = self.target.model or _NAMES_A_MODEL.search(await self.command() or "")

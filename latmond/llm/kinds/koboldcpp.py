@@ -3,7 +3,7 @@
 from latmond.llm.fields import number, rows, text
 from latmond.llm.http import parse_json
 from latmond.llm.kind import Json, ServerKind
-from latmond.model.llm import LoadedModel, Look
+from latmond.model.llm import LoadedModel, ServerStatus
 
 _NO_MODEL = "inactive"
 
@@ -17,7 +17,7 @@ class KoboldCpp(ServerKind):
     def recognises(reply: Json) -> bool:
         return reply.get("result") == "KoboldCpp"
 
-    async def status(self, reply: Json) -> Look:
+    async def status(self, reply: Json) -> ServerStatus:
         name = text(next(iter(rows(await self.http.get("/v1/models"), "data")), {}), "id")
         activity = parse_json(await self.http.maybe("/api/extra/perf"))
         idle = number(activity, "idle")

@@ -5,7 +5,7 @@ from dataclasses import replace
 from latmond.llm.fields import number, part, rows, text
 from latmond.llm.http import parse_json
 from latmond.llm.kind import Connection, Json, ServerKind
-from latmond.model.llm import LlmState, LoadedModel, Look
+from latmond.model.llm import LlmState, LoadedModel, ServerStatus
 
 _EVICTS_SECONDS = 300.0
 _RESTING = {
@@ -42,17 +42,21 @@ class Lemonade(ServerKind):
     def recognises(reply: Json) -> bool:
         return "all_models_loaded" in reply
 
-    async def status(self, reply: Json) -> Look:
+    async def status(self, reply: Json) -> ServerStatus:
         listed = [row for row in rows(reply, "all_models_loaded") if row.get("loaded", True)]
         models = [_model(row) for row in listed if text(row, "status") not in _RESTING]
         resting = _RESTING.get(text(listed[0], "status")) if listed else None
         return self.loaded(models, resting or LlmState.UNLOADED, version=text(reply, "version"))
 
-    async def with_queue(self, look: Look, model: LoadedModel) -> Look:
+    async def with_queue(self, status: ServerStatus, model: LoadedModel) -> ServerStatus:
         """It tells only the speed of its latest request."""
         before, self._stats = self._stats, parse_json(await self.http.maybe("/api/v1/stats"))
         rate = number(self._stats, "tokens_per_second")
-        return replace(look, traffic={"decode": rate}) if rate and before not in (None, self._stats) else look
+        return (
+            replace(status, traffic={"decode": rate})
+            if rate and before not in (None, self._stats)
+            else status
+        )
 
     def request(self, model: LoadedModel) -> tuple[str, Json]:
         """With no temperature, since FastFlowLM may be behind it."""

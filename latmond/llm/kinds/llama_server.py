@@ -9,7 +9,7 @@ from latmond.llm.fields import metric, number, part, rows, text
 from latmond.llm.http import parse_json
 from latmond.llm.kind import PROMPT, Connection, Json, ServerKind
 from latmond.llm.traffic import counters
-from latmond.model.llm import LlmError, LlmReason, LlmState, LoadedModel, Look
+from latmond.model.llm import LlmError, LlmReason, LlmState, LoadedModel, ServerStatus
 
 PROBE_OPTIONS = {"cache_prompt": False, "ignore_eos": True}
 PROBE_SEED = 19_743_001
@@ -49,7 +49,7 @@ class LlamaServer(ServerKind):
     def recognises(reply: Json) -> bool:
         return "default_generation_settings" in reply or "is_sleeping" in reply or "role" in reply
 
-    async def status(self, reply: Json) -> Look:
+    async def status(self, reply: Json) -> ServerStatus:
         version, self._router = text(reply, "build_info"), reply.get("role") == "router"
         if self._router:
             return await self._router_status(version)
@@ -66,7 +66,7 @@ class LlamaServer(ServerKind):
         )
         return self.loaded([model], version=version)
 
-    async def _router_status(self, version: str) -> Look:
+    async def _router_status(self, version: str) -> ServerStatus:
         models, states = [], []
         for row in rows(await self.http.get("/models"), "data"):
             status = part(row, "status")
@@ -79,7 +79,7 @@ class LlamaServer(ServerKind):
         resting = (state for state in (LlmState.LOADING, LlmState.SLEEPING) if state in states)
         return self.loaded(models, next(resting, LlmState.UNLOADED), version=version)
 
-    async def with_queue(self, look: Look, model: LoadedModel) -> Look:
+    async def with_queue(self, status: ServerStatus, model: LoadedModel) -> ServerStatus:
         query = "?" + urlencode({"model": model.name, "autoload": "false"}, errors="replace")
         query, self._slots = query if self._router else "", []
         try:
@@ -89,7 +89,7 @@ class LlamaServer(ServerKind):
             # It answers these between batches, and a batch of a long prompt can take a while.
             if error.reason is not LlmReason.TIMEOUT:
                 raise
-            return look
+            return status
         running = metric(exposition, "llamacpp:requests_processing")
         waiting = metric(exposition, "llamacpp:requests_deferred")
         if self._slots:
@@ -100,14 +100,14 @@ class LlamaServer(ServerKind):
             decode=("llamacpp:tokens_predicted_total", "llamacpp:tokens_predicted_seconds_total"),
             prefill=("llamacpp:prompt_tokens_total", "llamacpp:prompt_seconds_total"),
         )
-        state = LlmState.FULL if full else look.state
-        return replace(look, state=state, running=running, waiting=waiting, counters=counted)
+        state = LlmState.FULL if full else status.state
+        return replace(status, state=state, running=running, waiting=waiting, counters=counted)
 
-    def cost_now(self, look: Look) -> str:
+    def cost_now(self, status: ServerStatus) -> str:
         """A free slot is not enough. By default any new request clears every idle slot, and what does not
         fit `--cache-ram` is lost. Otherwise the probe's slot becomes the last to be reused, not the first.
         """
-        if len(look.models) > 1:
+        if len(status.models) > 1:
             return "would change which of its models it unloads first"
         # A slot that was restored from a file looks unused.
         if self._command is None or re.search("--slot[-_]save[-_]path", self._command):

@@ -7,7 +7,7 @@ from latmond.llm.fields import number, rows, text, timestamp
 from latmond.llm.http import parse_json
 from latmond.llm.kind import Json, ServerKind
 from latmond.llm.kinds.llama_server import PROBE_OPTIONS, chats, sleep_seconds
-from latmond.model.llm import MAX_MODELS, LlmState, LoadedModel, Look
+from latmond.model.llm import MAX_MODELS, LlmState, LoadedModel, ServerStatus
 
 
 class LlamaSwap(ServerKind):
@@ -17,7 +17,7 @@ class LlamaSwap(ServerKind):
     def recognises(reply: Json) -> bool:
         return isinstance(reply.get("running"), list)
 
-    async def status(self, reply: Json) -> Look:
+    async def status(self, reply: Json) -> ServerStatus:
         listed = rows(reply, "running")
         ready = [row for row in listed if row.get("state") == "ready"][:MAX_MODELS]
         starting = any(row.get("state") == "starting" for row in listed)

@@ -2,7 +2,7 @@
 
 from latmond.llm.fields import number, rows, text
 from latmond.llm.kind import Json, ServerKind
-from latmond.model.llm import LoadedModel, Look
+from latmond.model.llm import LoadedModel, ServerStatus
 
 
 class LmStudio(ServerKind):
@@ -14,7 +14,7 @@ class LmStudio(ServerKind):
     def recognises(reply: Json) -> bool:
         return any("loaded_instances" in row for row in rows(reply, "models"))
 
-    async def status(self, reply: Json) -> Look:
+    async def status(self, reply: Json) -> ServerStatus:
         listed = rows(reply, "models")
         return self.loaded(
             [self._model(row, each) for row in listed for each in rows(row, "loaded_instances")]
@@ -37,7 +37,7 @@ class OlderLmStudio(LmStudio):
     def recognises(reply: Json) -> bool:
         return any("state" in row for row in rows(reply, "data"))
 
-    async def status(self, reply: Json) -> Look:
+    async def status(self, reply: Json) -> ServerStatus:
         loaded = [row for row in rows(reply, "data") if row.get("state") == "loaded"]
         return self.loaded(
             [LoadedModel(text(r, "id"), chats=r.get("type") in ("llm", "vlm")) for r in loaded]

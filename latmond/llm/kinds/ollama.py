@@ -6,7 +6,7 @@ import re
 from latmond.llm.fields import number, part, rows, text, timestamp
 from latmond.llm.http import parse_json
 from latmond.llm.kind import Connection, Json, ServerKind, chats_by_name
-from latmond.model.llm import Completion, LlmError, LoadedModel, Look, NoChatError
+from latmond.model.llm import Completion, LlmError, LoadedModel, NoChatError, ServerStatus
 
 _RELOAD_SECONDS = 1.0
 _FOREVER_SECONDS = 365 * 86400
@@ -28,7 +28,7 @@ class Ollama(ServerKind):
     def recognises(reply: Json) -> bool:
         return "models" in reply
 
-    async def status(self, reply: Json) -> Look:
+    async def status(self, reply: Json) -> ServerStatus:
         self._version = await self.version("/api/version")
         return self.loaded([self._model(row) for row in rows(reply, "models")], version=self._version)
 

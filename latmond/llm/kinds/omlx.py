@@ -2,7 +2,7 @@
 
 from latmond.llm.fields import number, text
 from latmond.llm.kind import Json, ServerKind, chats_by_name
-from latmond.model.llm import LlmState, LoadedModel, Look
+from latmond.model.llm import LlmState, LoadedModel, ServerStatus
 
 
 class Omlx(ServerKind):
@@ -14,7 +14,7 @@ class Omlx(ServerKind):
     def recognises(reply: Json) -> bool:
         return isinstance(reply.get("loaded_models"), list) and "waiting_requests" in reply
 
-    async def status(self, reply: Json) -> Look:
+    async def status(self, reply: Json) -> ServerStatus:
         waiting = number(reply, "waiting_requests")
         names = [name for name in reply["loaded_models"] if isinstance(name, str)]
         return self.loaded(

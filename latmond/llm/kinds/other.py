@@ -1,14 +1,14 @@
 """Servers that speak OpenAI's API and do not say what is loaded."""
 
 from latmond.llm.kind import PROMPT, Json, ServerKind
-from latmond.model.llm import LlmState, Look
+from latmond.model.llm import LlmState, ServerStatus
 
 
 class OpenAiCompatible(ServerKind):
     name, path = "OpenAI-compatible", "/v1/models"
     probe_cost = "may load the model that you name, and put off unloading it"
 
-    async def status(self, reply: Json) -> Look:
+    async def status(self, reply: Json) -> ServerStatus:
         return self.loaded([], LlmState.REACHABLE)
 
 

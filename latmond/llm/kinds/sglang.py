@@ -5,7 +5,7 @@ from dataclasses import replace
 from latmond.llm.fields import metric, rows, text
 from latmond.llm.kind import Json, ServerKind, chats_by_name, owned_by
 from latmond.llm.traffic import counters
-from latmond.model.llm import LlmState, LoadedModel, Look
+from latmond.model.llm import LlmState, LoadedModel, ServerStatus
 
 _BETWEEN_TOKENS = "sglang:inter_token_latency_seconds"
 
@@ -18,16 +18,16 @@ class SgLang(ServerKind):
     def recognises(reply: Json) -> bool:
         return owned_by("sglang", reply)
 
-    async def status(self, reply: Json) -> Look:
+    async def status(self, reply: Json) -> ServerStatus:
         names = [text(row, "id") for row in rows(reply, "data")]
         return self.loaded([LoadedModel(name, chats=chats_by_name(name)) for name in names])
 
-    async def with_queue(self, look: Look, model: LoadedModel) -> Look:
+    async def with_queue(self, status: ServerStatus, model: LoadedModel) -> ServerStatus:
         exposition = await self.http.maybe("/metrics")
         waiting = metric(exposition, "sglang:num_queue_reqs")
         return replace(
-            look,
-            state=LlmState.FULL if waiting else look.state,
+            status,
+            state=LlmState.FULL if waiting else status.state,
             running=metric(exposition, "sglang:num_running_reqs"),
             waiting=waiting,
             counters=counters(exposition, decode=(f"{_BETWEEN_TOKENS}_count", f"{_BETWEEN_TOKENS}_sum")),

@@ -5,7 +5,7 @@ from dataclasses import replace
 from latmond.llm.fields import metric, rows, text
 from latmond.llm.kind import Connection, Json, ServerKind, chats_by_name, owned_by
 from latmond.llm.traffic import counters
-from latmond.model.llm import LlmState, LoadedModel, Look
+from latmond.model.llm import LlmState, LoadedModel, ServerStatus
 
 
 class Vllm(ServerKind):
@@ -20,14 +20,14 @@ class Vllm(ServerKind):
     def recognises(reply: Json) -> bool:
         return owned_by("vllm", reply)
 
-    async def status(self, reply: Json) -> Look:
+    async def status(self, reply: Json) -> ServerStatus:
         version, names = await self.version("/version"), [text(row, "id") for row in rows(reply, "data")]
         return self.loaded([LoadedModel(name, chats=chats_by_name(name)) for name in names], version=version)
 
-    async def with_queue(self, look: Look, model: LoadedModel) -> Look:
+    async def with_queue(self, status: ServerStatus, model: LoadedModel) -> ServerStatus:
         exposition = await self.http.maybe("/metrics")
         if metric(exposition, "vllm:engine_sleep_state", 'sleep_state="awake"') == 0:
-            return self.loaded([], LlmState.SLEEPING, version=look.version)
+            return self.loaded([], LlmState.SLEEPING, version=status.version)
         self._caches = not metric(exposition, "vllm:cache_config_info", 'enable_prefix_caching="False"')
         counted = counters(
             exposition,
@@ -42,13 +42,13 @@ class Vllm(ServerKind):
             )
         waiting = metric(exposition, "vllm:num_requests_waiting")
         return replace(
-            look,
-            state=LlmState.FULL if waiting else look.state,
+            status,
+            state=LlmState.FULL if waiting else status.state,
             running=metric(exposition, "vllm:num_requests_running"),
             waiting=waiting,
             counters=counted,
         )
 
-    def cost_now(self, look: Look) -> str:
+    def cost_now(self, status: ServerStatus) -> str:
         """Each request takes cache blocks from the prompts that were used least lately."""
         return self.probe_cost if self._caches else ""

@@ -18,7 +18,7 @@ from latmond.sensors.processes.engine_time import EngineTime, Usage
 from latmond.sensors.processes.naming import Namer
 from latmond.sensors.processes.selection import choose_names
 from latmond.sensors.processes.table import Process, ProcfsTable
-from latmond.sensors.range_check import Screen
+from latmond.sensors.range_check import RangeCheck
 from latmond.sensors.values import total
 
 _Key = tuple[str, int]
@@ -110,7 +110,7 @@ class GpuClientsSensor:
 
     def _unowned(self, gpu: Gpu, held: Sequence[_Held]) -> Sample:
         # The amdgpu sensor counts this file's rejected values.
-        used = Screen().number(gpu.folder / "mem_info_gtt_used", Q.DEVICE_MEMORY_USED)
+        used = RangeCheck().number(gpu.folder / "mem_info_gtt_used", Q.DEVICE_MEMORY_USED)
         if used is None:
             return Sample()
         # A buffer that two clients share shows in both, so the sum can exceed the whole.

@@ -18,7 +18,7 @@ from latmond.sensors.amd.ttm import ttm_limit
 from latmond.sensors.files import list_folder, read_optional
 from latmond.sensors.host.memory import HostMemory, is_containers_meminfo
 from latmond.sensors.options import SensorOptions
-from latmond.sensors.range_check import Screen
+from latmond.sensors.range_check import RangeCheck
 from latmond.sensors.values import known
 
 _Values = dict[tuple[str, Q], float]
@@ -55,7 +55,7 @@ class AmdgpuSensor:
 
     def __init__(self, options: SensorOptions) -> None:
         self._options = options
-        self._screen = Screen()
+        self._screen = RangeCheck()
         self._resets = Resets(options.sysfs)
         self._host = HostMemory(options)
         self._spaced: dict[str, SpacedReads[_Activity]] = defaultdict(SpacedReads)

@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from latmond.model.readings import Quantity as Q
-from latmond.sensors.range_check import Screen
+from latmond.sensors.range_check import RangeCheck
 
 GPU, NPU, CPU, SOC = "gpu", "npu0", "cpu", "soc"
 """The parts of the chip. The GPU's number is not known here."""
@@ -128,7 +128,7 @@ def _dram_may_overflow(data: bytes, values: Mapping[tuple[str, Q], float]) -> bo
     return accelerators * _BUS_BYTES_PER_SECOND + cores * _CORE_BYTES_PER_SECOND >= 2**16 / _PER_BYTE
 
 
-def parse_gpu_metrics(data: bytes, screen: Screen) -> Table | None:
+def parse_gpu_metrics(data: bytes, screen: RangeCheck) -> Table | None:
     """None for a version that is not known. Impossible values are left out, and counted by `screen`."""
     if len(data) < 4 or not 4 <= int.from_bytes(data[:2], "little") <= len(data):
         raise ValueError("expected a header that gives the table's size")

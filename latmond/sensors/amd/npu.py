@@ -12,7 +12,7 @@ from latmond.sensors.amd.autosuspend import SpacedReads
 from latmond.sensors.amd.pci import hwmon_folder, is_awake
 from latmond.sensors.files import list_folder, read_optional
 from latmond.sensors.options import SensorOptions
-from latmond.sensors.range_check import Screen
+from latmond.sensors.range_check import RangeCheck
 from latmond.sensors.values import known
 
 _VENDOR = 0x1022
@@ -64,7 +64,7 @@ class AmdxdnaSensor:
 
     def __init__(self, options: SensorOptions) -> None:
         self._sysfs = options.sysfs
-        self._screen = Screen()
+        self._screen = RangeCheck()
         self._spaced: dict[str, SpacedReads[float | None]] = defaultdict(SpacedReads)
 
     def read(self, now: float) -> Sample:

@@ -7,7 +7,7 @@ from latmond.sensors.apple.channels import GPU, NPU, REQUEST, Report, parse_repo
 from latmond.sensors.apple.rails import Rails
 from latmond.sensors.apple.residency import busiest, mean_clock, spent
 from latmond.sensors.helper import Connect
-from latmond.sensors.range_check import Screen
+from latmond.sensors.range_check import RangeCheck
 from latmond.sensors.values import known
 
 MODULE = "latmond.sensors.apple.ioreport_child"
@@ -20,7 +20,7 @@ class IOReportSensor:
 
     def __init__(self, connect: Connect) -> None:
         self._link = connect(MODULE)
-        self._screen = Screen()
+        self._screen = RangeCheck()
         self._rails = Rails(self._screen)
         self._last: Report | None = None
 

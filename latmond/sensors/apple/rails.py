@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from latmond.model.readings import Quantity, Reading
 from latmond.sensors.apple.channels import CPU, DRAM, GPU, NPU, Energy, Key, Report
-from latmond.sensors.range_check import Screen
+from latmond.sensors.range_check import RangeCheck
 from latmond.sensors.values import known, total
 
 STALE_SECONDS = 10.0
@@ -27,7 +27,9 @@ class _Counter:
     def is_fresh(self, now: float) -> bool:
         return self._published and now - self._time <= STALE_SECONDS
 
-    def update(self, joules: float, stamp: float | None, now: float, may_idle: bool, screen: Screen) -> float:
+    def update(
+        self, joules: float, stamp: float | None, now: float, may_idle: bool, screen: RangeCheck
+    ) -> float:
         """The joules to count. `may_idle` says that standing still can be believed."""
         polled, self._polled = self._polled, now
         restamped = stamp is not None and stamp != self._stamp
@@ -51,7 +53,7 @@ class _Counter:
 class Rails:
     """The totals outlive the counters, so they never go back."""
 
-    def __init__(self, screen: Screen) -> None:
+    def __init__(self, screen: RangeCheck) -> None:
         self._screen = screen
         self._counters: dict[Key, _Counter] = {}
         self._joules: dict[str, float] = defaultdict(float)

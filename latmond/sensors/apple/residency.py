@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 
 from latmond.sensors.apple.channels import Key, States
-from latmond.sensors.range_check import Screen
+from latmond.sensors.range_check import RangeCheck
 
 _IDLE = frozenset({"OFF", "IDLE", "DOWN", "INACT"})
 
 
-def spent(before: Mapping[Key, States], after: Mapping[Key, States], screen: Screen) -> list[States]:
+def spent(before: Mapping[Key, States], after: Mapping[Key, States], screen: RangeCheck) -> list[States]:
     """The ticks that each channel's states gained. Channels that are new, reset or still are left out."""
     found = []
     for key, states in after.items():

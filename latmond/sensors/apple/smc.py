@@ -7,7 +7,7 @@ from statistics import fmean
 from latmond.children.supervisor import Message
 from latmond.model.readings import Quantity, Sample, UnavailableError
 from latmond.sensors.helper import Connect
-from latmond.sensors.range_check import Screen
+from latmond.sensors.range_check import RangeCheck
 from latmond.sensors.values import known
 
 MODULE = "latmond.sensors.apple.smc_child"
@@ -31,7 +31,7 @@ class SmcSensor:
 
     def __init__(self, connect: Connect) -> None:
         self._link = connect(MODULE)
-        self._screen = Screen()
+        self._screen = RangeCheck()
 
     def read(self, now: float) -> Sample:
         if (keys := self._link.ask(REQUEST)["keys"]) is None:

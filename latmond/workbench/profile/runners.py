@@ -16,7 +16,7 @@ from latmond.children.supervisor import Child, ChildError, Message
 from latmond.core.errors import InputError
 from latmond.core.stats import median
 from latmond.core.text import clean
-from latmond.model.llm import REMOTE, Completion, LlmError, LlmTarget, Look, NoChatError
+from latmond.model.llm import REMOTE, Completion, LlmError, LlmTarget, NoChatError, ServerStatus
 from latmond.model.probes import Canary
 from latmond.workbench.profile.meters import memory_of, memory_with_children
 from latmond.workbench.profile.targets import Target
@@ -134,23 +134,25 @@ class ServerRunner(Runner):
         super().__init__(target)
         self._server, self._completions = server, list[Completion]()
 
-    async def _complete(self) -> tuple[Look, Completion]:
+    async def _complete(self) -> tuple[ServerStatus, Completion]:
         try:
-            look = await self._server.consider(await self._server.recognise(), sparing=False)
-            if not look.chosen:
-                raise InputError(f"{self.target.name}: {look.why_not}; latmond never loads or wakes a model")
-            self._memory = look.chosen.memory_bytes
-            return look, await self._server.complete(look, look.chosen)
+            status = await self._server.consider(await self._server.recognise(), sparing=False)
+            if not status.chosen:
+                raise InputError(
+                    f"{self.target.name}: {status.why_not}; latmond never loads or wakes a model"
+                )
+            self._memory = status.chosen.memory_bytes
+            return status, await self._server.complete(status, status.chosen)
         except (LlmError, NoChatError) as error:
             raise InputError(f"{self.target.name}: {error}") from error
 
     async def load(self) -> Facts:
-        (look, first), target = await self._complete(), self._server.target
-        assert look.chosen
-        device = {"gpu": "gpu0", "npu": "npu0", "cpu": "cpu"}.get(look.chosen.device or "")
+        (status, first), target = await self._complete(), self._server.target
+        assert status.chosen
+        device = {"gpu": "gpu0", "npu": "npu0", "cpu": "cpu"}.get(status.chosen.device or "")
         return {
             "backend": "llm",
-            "runtime": clean(f"{look.kind} {look.version}") + f", {clean(look.chosen.name, 200)}",
+            "runtime": clean(f"{status.kind} {status.version}") + f", {clean(status.chosen.name, 200)}",
             "device": target.device or (device if target.local else REMOTE),
             "load_seconds": {"first_run": first.seconds},
         }

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from latmond.canaries import worker
-from latmond.canaries.models import steps as architectures_steps
+from latmond.canaries.models import steps
 from latmond.canaries.models.architectures import make_weights
 from latmond.canaries.models.layouts import LAYOUTS
 from latmond.model.probes import ARCHITECTURES, BUILT_IN_MODELS, Canary, CanaryError
@@ -33,7 +33,7 @@ def decode(backend, name, width, length):
         state = [cache[:, :, :0] for cache in state]
     placed, state, ys = {key: xp.array(w) for key, w in weights.items()}, list(map(xp.array, state)), []
     for at in range(length):
-        y, *state = getattr(architectures_steps, name)(xp, placed, xp.array(x[:, at]), *state)
+        y, *state = getattr(steps, name)(xp, placed, xp.array(x[:, at]), *state)
         ys.append(np.asarray(y))
     return weights, x, np.stack(ys, 1)
 

@@ -22,8 +22,8 @@ from latmond.export.http.routes import _quality
 from latmond.export.metrics.prometheus import encode
 from latmond.model.readings import HOST, MemoryUse
 from latmond.model.readings import Quantity as Q
-from latmond.model.records import Request
-from latmond.store import commands as control
+from latmond.model.records import BaselineCommand
+from latmond.store import commands
 from latmond.store.database import FILE_NAME
 from tests.fuzz import seeds
 from tests.fuzz.target import Target, named, text_of
@@ -45,8 +45,8 @@ def stored_records(folder):
         first.step(probe(0.01, runtime=runtime), 130, memory=sample(uses=memory.uses))
         first.step(probe(0.03, runtime=runtime), 10, memory=memory)
         first.stop()
-    control.carry_out(whole, Request("accept", "none"))
-    control.set_pause(whole, 1, "a test")
+    commands.apply_command(whole, BaselineCommand("accept", "none"))
+    commands.set_pause(whole, 1, "a test")
     with closing(sqlite3.connect(whole / FILE_NAME)) as db, db:
         db.execute("UPDATE pauses SET record = json_set(record, '$.until', 5)")
         rows = [
@@ -65,7 +65,7 @@ def stored_records(folder):
             encode(run.step(probe(0.01, runtime="numpy 2"), 2, memory=memory))
         finally:
             run.kill()
-        control.incidents(work)
+        commands.incidents(work)
 
     return Target(resume, rows, (InputError,), cost=20)
 

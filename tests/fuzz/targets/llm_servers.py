@@ -42,12 +42,12 @@ def llm_statuses(_):
     async def command():
         return None
 
-    async def visit(http):
+    async def poll(http):
         target = LlmTarget("llm", "http://127.0.0.1:1", mode=LlmMode.ACTIVE)
         recogniser = Recogniser(Connection(target, http, lambda: 1.7e9, command))
-        look = await recogniser.status()
-        for model in look.models[:1]:
-            recogniser.kind.cost_now(await recogniser.kind.with_queue(look, model))
+        status = await recogniser.status()
+        for model in status.models[:1]:
+            recogniser.kind.cost_now(await recogniser.kind.with_queue(status, model))
             await recogniser.kind.objection(model)
 
     counters = {"requests_processing": 1, "tokens_predicted_total": 9, "tokens_predicted_seconds_total": 2}
@@ -60,7 +60,7 @@ def llm_statuses(_):
         for routes in (llm.llama_server(**counters), *llm.others(True).values(), *seeds.LLM_SERVERS)
     ]
     return Target(
-        lambda place, data: asyncio.run(visit(_Replies(place[0] | {place[1]: data}))),
+        lambda place, data: asyncio.run(poll(_Replies(place[0] | {place[1]: data}))),
         [((routes, path), reply) for routes in servers for path, reply in routes.items()],
         (LlmError, NoChatError),
         cost=1,

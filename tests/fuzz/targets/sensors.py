@@ -25,7 +25,7 @@ from latmond.sensors.host.memory import parse_meminfo
 from latmond.sensors.host.pressure import parse_pressure
 from latmond.sensors.processes.naming import process_name
 from latmond.sensors.processes.table import parse_stat
-from latmond.sensors.range_check import Screen
+from latmond.sensors.range_check import RangeCheck
 from latmond.sensors.registry import build_sensors
 from tests.fuzz import seeds
 from tests.fuzz.target import Target, named, text_of
@@ -113,7 +113,7 @@ TARGETS = {
     "linux_capture": _capture("synthetic-strix-halo.json", "files"),
     "apple_capture": _capture("synthetic-apple-m4-pro.json", "samples"),
     "gpu_metrics": lambda _: Target(
-        lambda data: parse_gpu_metrics(data, Screen()), [gpu_metrics_v3()], (ValueError,)
+        lambda data: parse_gpu_metrics(data, RangeCheck()), [gpu_metrics_v3()], (ValueError,)
     ),
     "apple_clocks": lambda _: Target(parse_clocks, [b"\0\xca\x9a\x3b\1\0\0\0" * 4], (ValueError,)),
     "apple_arguments": lambda _: Target(parse_arguments, [b"\2\0\0\0/bin/a\0\0a\0b\0C=d\0"], (ValueError,)),

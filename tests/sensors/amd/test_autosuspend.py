@@ -6,7 +6,7 @@ import pytest
 
 from latmond.model.probes import Canary
 from latmond.model.readings import Quantity, UnavailableError
-from tests.support.engine import Bench, probe, sample
+from tests.support.engine import EngineHarness, probe, sample
 from tests.support.strix_halo import GPU, NPU
 
 CARD = "sys/devices/0000:03:00.0"
@@ -90,14 +90,14 @@ def test_an_integrated_gpu_is_no_card_and_unplugging_a_card_is_no_fault(card, se
 
 @pytest.mark.parametrize("default", [True, False])
 def test_only_a_canary_that_the_owner_named_runs_on_a_card_that_may_sleep(default):
-    bench, canary = Bench(), Canary("decode", "vulkan", "gpu0", "decode", optional=default)
+    bench, canary = EngineHarness(), Canary("decode", "vulkan", "gpu0", "decode", optional=default)
     bench.configure(plan={**bench.plan, canary: 5})
     bench.step(memory=sample((Quantity.DEVICE_MAY_SLEEP, 1, "gpu0"), (Quantity.DEVICE_AWAKE, 1, "gpu0")))
-    assert bench.engine.admit(canary) is not default
+    assert bench.engine.may_probe(canary) is not default
     assert ("sleeps when it is idle" in bench.engine.snapshot().left_out.get(canary, "")) is default
     bench.step(memory=sample((Quantity.DEVICE_MAY_SLEEP, 0, "gpu0")))
-    assert bench.engine.admit(canary)
+    assert bench.engine.may_probe(canary)
     bench.engine.on_probe(canary, probe(0.004), bench.time.now, 1)
     bench.step(memory=sample((Quantity.DEVICE_MAY_SLEEP, 1, "gpu0")))
-    assert bench.engine.admit(canary) is not default
+    assert bench.engine.may_probe(canary) is not default
     assert (bench.engine.snapshot().canaries[-1].state == "paused") is default

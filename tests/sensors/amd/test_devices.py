@@ -14,7 +14,7 @@ from latmond.model.readings import MemoryUse, Quantity, UnavailableError
 from latmond.sensors.amd.gpu_metrics import parse_gpu_metrics
 from latmond.sensors.amd.npu import list_npus
 from latmond.sensors.amd.resets import Resets
-from latmond.sensors.range_check import Screen
+from latmond.sensors.range_check import RangeCheck
 from tests.support.strix_halo import GPU, HWMON, NPU, NPU_ADDRESS, gpu_metrics_v3
 
 CARD = "sys/devices/0000:03:00.0"
@@ -153,7 +153,7 @@ def test_each_table_of_version_2(minor, size, busy, at, bit):
     data = bytearray(struct.pack("<HBB", size, 2, minor).ljust(size, b"\xff"))
     struct.pack_into("<H", data, 28, 50)
     struct.pack_into("<Q", data, at, 1 << bit)
-    table = parse_gpu_metrics(bytes(data), Screen())
+    table = parse_gpu_metrics(bytes(data), RangeCheck())
     assert table.values == {("gpu", Quantity.DEVICE_BUSY): busy}
     assert [limit for limit, engaged in table.engaged.items() if engaged] == [("gpu", "thermal")]
 
@@ -219,7 +219,7 @@ def test_reclaimable_gpu_pages_are_available_up_to_the_total(halo, read):
 @given(st.sampled_from([(3, 0), (2, 1), (2, 2), (2, 4)]), st.integers(0, 300), st.binary(min_size=300))
 def test_any_table_gives_possible_values_or_a_value_error(version, size, body):
     with suppress(ValueError):
-        table = parse_gpu_metrics((struct.pack("<HBB", size, *version) + body)[:size], Screen())
+        table = parse_gpu_metrics((struct.pack("<HBB", size, *version) + body)[:size], RangeCheck())
         highest = {Quantity.DEVICE_BUSY: 1, Quantity.DEVICE_TEMPERATURE: 150, Quantity.DEVICE_POWER: 2000}
         highest |= dict.fromkeys((Quantity.DEVICE_DRAM_READ, Quantity.DEVICE_DRAM_WRITE), 65.535e9)
         assert all(0 <= value <= highest.get(kind, 1e10) for (_, kind), value in table.values.items())

@@ -16,7 +16,7 @@ from latmond.sensors.apple.system import SYSTEM
 from latmond.sensors.options import SensorOptions
 from latmond.sensors.registry import build_sensors
 from tests.support.apple_mac import ON_BATTERY, ON_MAINS, Mac, step
-from tests.support.engine import Bench
+from tests.support.engine import EngineHarness
 
 
 @pytest.fixture
@@ -27,7 +27,7 @@ def mac():
 def engine(sensors, *names):
     """A call is one sample of these sensors, or of all."""
     sensors = {name: sensors[name] for name in names or sensors}
-    bench = Bench(sensors=tuple(sensors))
+    bench = EngineHarness(sensors=tuple(sensors))
     return lambda: step(bench, sensors)
 
 
@@ -45,7 +45,7 @@ def refuse():
 
 def test_a_whole_mac_through_the_engine(mac):
     sensors = {each.name: each for each in build_sensors(SensorOptions(), "darwin", mac.connect)}
-    bench = Bench(sensors=tuple(sensors))
+    bench = EngineHarness(sensors=tuple(sensors))
     for _ in range(3):
         snapshot = step(bench, sensors)
     assert not down(snapshot)
