@@ -13,7 +13,7 @@ from PIL import Image
 
 from latmond.core.units import GIB
 from latmond.detect.latency.detector import LatencyDetector
-from latmond.detect.latency.options import LatencyOptions
+from latmond.detect.latency.user_rules import LatencyOptions
 from latmond.detect.leak.detector import LeakDetector
 from latmond.detect.pressure import PressureDetector
 

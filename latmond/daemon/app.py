@@ -34,8 +34,7 @@ from latmond.sensors.options import SensorOptions
 from latmond.sensors.registry import build_sensors
 from latmond.settings.load import Loaded
 from latmond.settings.plan import plan_canaries, plan_llms, sensor_options
-from latmond.store.thread import StoreThread
-from latmond.store.writer import StoreUpdate, StoreWriter
+from latmond.store.writer import StoreThread, StoreUpdate, StoreWriter
 
 STORE_TIMEOUT_SECONDS = 1.5
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 from latmond.core.units import format_duration
 from latmond.daemon.clock import Clock
 from latmond.detect.latency.detector import FIRST_VERDICT, LatencyDetector, longest_silence
-from latmond.detect.latency.options import LatencyOptions
+from latmond.detect.latency.user_rules import LatencyOptions
 from latmond.engine.baselines import BaselineRegistry
 from latmond.engine.environment import Environment
 from latmond.model.probes import Canary, Failure, Probe, Reason

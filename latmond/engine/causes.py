@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from latmond.detect.cause.rules import CauseVote, Symptom, diagnose
+from latmond.detect.cause.rules import Symptom, diagnose
+from latmond.detect.cause.vote import CauseVote
 from latmond.engine.canary import CanaryMonitor
-from latmond.engine.environment import PressureTracker
 from latmond.engine.host_load import HostLoadTracker
+from latmond.engine.pressure import PressureTracker
 from latmond.model.llm import BACKEND
 from latmond.model.probes import Canary, Failure, Probe, Reason
 from latmond.model.snapshot import CanaryView, Values

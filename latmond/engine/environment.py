@@ -1,64 +1,9 @@
-"""Feeds sensors' samples to the pressure detectors, and follows what sets a device's usual speed."""
+"""Follows what sets a device's usual speed: its model, its power and its software."""
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
-from latmond.detect.pressure import PressureDetector
 from latmond.model.readings import Quantity
-from latmond.model.snapshot import Values, value_of
-
-_THROTTLED_SHARE = 0.2
-# A canary's weights stay in RAM while a mapped model is read from disk again and again.
-_STALLS = {"cpu": (0.4, "a CPU"), "memory": (0.2, "memory")}
-_SPAN = "of the time over recent samples"  # A cause quotes the same share, from one sample.
-
-
-class PressureTracker:
-    """The scheduler shields a short canary from other sessions' load, so these count in their own right."""
-
-    def __init__(self) -> None:
-        self._stalls: dict[str, PressureDetector] = {}
-        self._throttled: dict[str, PressureDetector] = {}
-
-    def observe(self, values: Values) -> None:
-        """Once a sample. What is no longer measured is forgotten."""
-        for resource, (enter, _) in _STALLS.items():
-            if (share := value_of(values, Quantity.PRESSURE_RATIO, resource)) is None:
-                self._stalls.pop(resource, None)
-            else:
-                self._stalls.setdefault(resource, PressureDetector(enter=enter)).observe(share)
-        shares: Mapping[tuple[str, ...], float] = values.get(Quantity.PROCESS_THROTTLED, {})
-        before, self._throttled = self._throttled, {}
-        for (name,), share in shares.items():
-            self._throttled[name] = before.get(name) or PressureDetector(enter=_THROTTLED_SHARE)
-            self._throttled[name].observe(share)
-
-    @property
-    def stalling(self) -> bool:
-        """Probes taken now would spoil a baseline. Another cgroup's quota does not touch them."""
-        return any(each.verdict.suspect for each in self._stalls.values())
-
-    @property
-    def suspect(self) -> bool:
-        return self.stalling or any(each.verdict.suspect for each in self._throttled.values())
-
-    @property
-    def pressing(self) -> bool:
-        """The latest sample was high."""
-        return any(each.verdict.high for each in (*self._stalls.values(), *self._throttled.values()))
-
-    def evidence(self) -> tuple[str, ...]:
-        found = [
-            f"tasks wait for {_STALLS[resource][1]} {each.verdict.share:.0%} {_SPAN}"
-            for resource, each in self._stalls.items()
-            if each.verdict.alarm
-        ]
-        # Every process of a throttled cgroup shows the same share: name only the first few.
-        held = {name: each.verdict.share or 0 for name, each in self._throttled.items() if each.verdict.alarm}
-        if held:
-            names = ", ".join(list(held)[:3]) + (" and others" if len(held) > 3 else "")
-            found.append(f"a CPU quota holds back {names} {max(held.values()):.0%} {_SPAN}")
-        return tuple(found)
+from latmond.model.snapshot import Values
 
 
 class Environment(NamedTuple):

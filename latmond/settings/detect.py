@@ -7,7 +7,7 @@ from typing import Annotated
 from pydantic import BeforeValidator, Field
 
 from latmond.core.units import format_duration, parse_duration
-from latmond.detect.latency.options import LatencyOptions
+from latmond.detect.latency.user_rules import LatencyOptions
 from latmond.settings.kinds import Kind, Section, bounded
 
 _MAX_OBJECTIVES = 64

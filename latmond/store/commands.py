@@ -10,10 +10,18 @@ from dataclasses import replace
 from pathlib import Path
 
 from latmond.model.records import BaselineCommand, BaselineRecord, Incident, Pause
-from latmond.store.database import FILE_NAME, StoreError, connect, explained, reading, size_of, transaction
+from latmond.store.database import (
+    FILE_NAME,
+    POLL_SECONDS,
+    StoreError,
+    connect,
+    explained,
+    reading,
+    size_of,
+    transaction,
+)
 from latmond.store.lock import in_use
 from latmond.store.tables import Tables
-from latmond.store.thread import POLL_SECONDS
 
 SYSTEM_FOLDER = Path("/var/lib/latmond")
 OWNER = "owner"

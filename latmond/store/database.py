@@ -11,6 +11,8 @@ from latmond.core.errors import InputError
 from latmond.core.text import MESSAGE_LIMIT, clean, describe
 
 FILE_NAME = "latmond.db"
+POLL_SECONDS = 2.0
+"""How often the daemon looks in the file for the owner's commands."""
 APPLICATION_ID = 0x4C41544D  # "LATM"
 _BUSY_SECONDS = 5.0
 

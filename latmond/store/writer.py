@@ -24,7 +24,15 @@ from latmond.model.records import (
     LeakRecord,
     Pause,
 )
-from latmond.store.database import FILE_NAME, StoreError, connect, explained, size_of, transaction
+from latmond.store.database import (
+    FILE_NAME,
+    POLL_SECONDS,
+    StoreError,
+    connect,
+    explained,
+    size_of,
+    transaction,
+)
 from latmond.store.lock import InUseError, claim
 from latmond.store.tables import RECORDS, Tables
 
@@ -240,3 +248,32 @@ class StoreWriter:
         if self._claim is not None:
             os.close(self._claim)
             self._claim = None
+
+
+class StoreThread:
+    """The thread on which the daemon waits for the disk."""
+
+    def __init__(self, writer: StoreWriter, deliver: Callable[[StoreUpdate], None]) -> None:
+        self._writer, self._deliver = writer, deliver
+        self._wake = threading.Event()
+        self._stopping = False
+        self._thread = threading.Thread(target=self._run, name="store", daemon=True)
+        self._thread.start()
+
+    def _run(self) -> None:
+        while not self._stopping:
+            self._wake.clear()
+            if update := self._writer.step():
+                self._deliver(update)
+            if not self._stopping:
+                self._wake.wait(POLL_SECONDS)
+        self._writer.step(last=True)
+        self._writer.close()
+
+    def wake(self) -> None:
+        self._wake.set()
+
+    def stop(self, timeout: float) -> None:
+        self._stopping = True
+        self._wake.set()
+        self._thread.join(timeout)

@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from latmond.core.decoding import decode_text
+from latmond.core.files import decode_text
 
 WESTERN = ["time", "Temp (°C)", "µs", "€", "Größe", "±", "“x”", "\x1b[31m", "1\xa0234", "# coding: cp1252"]
 

@@ -137,7 +137,7 @@ def analyze(
 ) -> None:
     """Run the daemon's detectors over recorded series. Exits with 1 on a finding."""
     from latmond.cli.views.analyze import as_object, as_text
-    from latmond.detect.latency.options import LatencyOptions
+    from latmond.detect.latency.user_rules import LatencyOptions
     from latmond.workbench.analyze.judge import replay
     from latmond.workbench.analyze.plot import MAX_PANELS, check
 

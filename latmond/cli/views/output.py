@@ -34,3 +34,12 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
     for row in cells:
         result.add_row(*(row[index] for index in kept))
     return result
+
+
+def figure(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def energy(joules: float) -> str:
+    scale, unit = (1, "J") if joules >= 1 else (1e3, "mJ") if joules >= 1e-3 else (1e6, "µJ")
+    return f"{figure(joules * scale)} {unit}"

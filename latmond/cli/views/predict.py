@@ -6,8 +6,7 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
-from latmond.cli.views.figures import energy, figure
-from latmond.cli.views.output import plain, table
+from latmond.cli.views.output import energy, figure, plain, table
 from latmond.core.units import format_duration, format_size
 
 Json = dict[str, Any]

@@ -1,6 +1,5 @@
 """Names the cause of a slowdown. docs/causes.md lists the rules in their order."""
 
-from collections import Counter, deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -22,10 +21,6 @@ SPARED = 1 / 3
 """Of decode's loss: a prefill that lost less than this is not short of compute."""
 HEAT = ("thermal", "prochot")
 _SPAN = "of the time in one sample"  # A pressure alarm quotes the same share, as a mean of several.
-
-VOTES = 12
-SPECIFIC = 1 / 3
-LEAD = 2
 
 
 @dataclass(frozen=True)
@@ -180,39 +175,3 @@ def diagnose(symptom: Symptom, host: HostLoad) -> Diagnosis:
     blind = host.blind_spot if symptom.device.startswith("gpu") else None
     advice = "Think of what changed when it began, and run `latmond doctor`."
     return Diagnosis(Cause.UNKNOWN, ("no sensor explains it", *filter(None, [blind])), advice)
-
-
-def _kind(diagnosis: Diagnosis) -> tuple[Cause | None, bool]:
-    """All expected work is one kind, whichever way it slows the canary."""
-    return None if diagnosis.expected else diagnosis.cause, diagnosis.expected
-
-
-def _is_specific(diagnosis: Diagnosis) -> bool:
-    nameless = (Cause.UNKNOWN, Cause.CONTENTION, Cause.MEMORY_BANDWIDTH)
-    return bool(diagnosis.culprit) or diagnosis.cause not in nameless
-
-
-class CauseVote:
-    """The diagnosis of an incident: that of most of its recent slow probes.
-
-    Calm probes have no vote, so it stands while the alarm clears, and between the bursts of a load.
-    """
-
-    def __init__(self) -> None:
-        self.diagnosis: Diagnosis | None = None
-        self._votes: deque[Diagnosis] = deque(maxlen=VOTES)
-
-    def add(self, vote: Diagnosis) -> None:
-        self._votes.append(vote)
-        votes = list(self._votes)
-        # A new process is found only at the next scan, so the first votes can lack its name.
-        specific = list(filter(_is_specific, votes))
-        if _is_specific(vote) or len(specific) >= SPECIFIC * len(votes):
-            votes = specific
-        counts = Counter(map(_kind, reversed(votes)))
-        winner, most = counts.most_common(1)[0]
-        if self.diagnosis and counts[held := _kind(self.diagnosis)] > max(0, most - LEAD):
-            winner = held
-        winners = [each for each in reversed(votes) if _kind(each) == winner]
-        usual = Counter((each.cause, each.culprit) for each in winners).most_common(1)[0][0]
-        self.diagnosis = next(each for each in winners if (each.cause, each.culprit) == usual)

@@ -10,8 +10,7 @@ from latmond.detect.latency.baseline import FIRST_VERDICT as FIRST_VERDICT
 from latmond.detect.latency.baseline import HELD_BACK, LOG_LIMIT, MAX_WAITING, Baseline, Norm
 from latmond.detect.latency.classify import TREND_WINDOWS, Outline, describe, is_scattered
 from latmond.detect.latency.cusum import Onset
-from latmond.detect.latency.options import LatencyOptions
-from latmond.detect.latency.user_rules import Limits
+from latmond.detect.latency.user_rules import LatencyOptions, Limits
 from latmond.model.verdicts import LatencyVerdict, Signal
 
 GAP_INTERVALS = 5

@@ -2,14 +2,25 @@
 
 import math
 from collections import deque
+from dataclasses import dataclass
 
 from latmond.core.units import format_duration
-from latmond.detect.latency.options import LatencyOptions
 from latmond.model.verdicts import Signal
 
 MISSES_TO_RAISE = (8, 12)  # so many of the latest so many
 MISSES_TO_CLEAR = (2, 24)
 TEXTBOOK_WINDOW = 30
+
+
+@dataclass(frozen=True)
+class LatencyOptions:
+    sensitivity: float = 1.0
+    """From 0.25 to 4. At 2, a change half as large raises an alarm."""
+    objective_seconds: float | None = None
+    max_cv: float | None = None
+    """This and the next two are the textbook rules, which are off unless set."""
+    max_slope: float | None = None
+    max_spike: float | None = None
 
 
 class Limits:

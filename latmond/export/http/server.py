@@ -3,8 +3,10 @@
 import asyncio
 import errno
 import logging
+import math
 import os
 import socket
+import time
 from collections.abc import Awaitable, Callable
 
 from aiohttp import web
@@ -12,7 +14,6 @@ from aiohttp.http_exceptions import HttpProcessingError
 
 from latmond.core.address import join_address, split_address
 from latmond.core.errors import InputError
-from latmond.export.crowding import Crowding
 from latmond.export.http.auth import BasicAuth
 from latmond.export.http.tls import Handshakes
 from latmond.export.http.web_config import WebConfig, load_web_config, stamp
@@ -27,6 +28,21 @@ _log = logging.getLogger("latmond.http")
 _log.addFilter(
     lambda r: not (r.exc_info and isinstance(r.exc_info[1], HttpProcessingError | ConnectionError))
 )
+
+
+_SPELL_SECONDS = 300.0
+
+
+class Crowding:
+    """Tells the log that connections are being dropped, once for each spell of it."""
+
+    def __init__(self) -> None:
+        self._last = -math.inf
+
+    def dropped(self) -> None:
+        before, self._last = self._last, time.monotonic()
+        if self._last - before > _SPELL_SECONDS:
+            _log.warning("too many connections; dropping those idle longest")
 
 
 class ListenError(Exception):

@@ -11,7 +11,7 @@ from latmond.core.errors import InputError
 from latmond.core.stats import Summary, median, quantile, summarize
 from latmond.core.text import clean
 from latmond.detect.latency.detector import FIRST_VERDICT, LatencyDetector, longest_silence
-from latmond.detect.latency.options import LatencyOptions
+from latmond.detect.latency.user_rules import LatencyOptions
 from latmond.detect.leak.detector import LeakDetector
 from latmond.detect.leak.floor import BUCKET, WINDOW
 from latmond.workbench.analyze.series.model import Kind, Series

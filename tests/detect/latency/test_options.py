@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from latmond.detect.latency.detector import LatencyDetector
-from latmond.detect.latency.options import LatencyOptions
+from latmond.detect.latency.user_rules import LatencyOptions
 from latmond.model.verdicts import Signal
 from tests.support.latency import BASE, alarms, feed, named, noisy, trained
 

@@ -10,7 +10,7 @@ from latmond.core.errors import InputError
 from latmond.core.stats import summarize
 from latmond.core.units import GIB, MIB
 from latmond.detect.latency.detector import LatencyDetector
-from latmond.detect.latency.options import LatencyOptions
+from latmond.detect.latency.user_rules import LatencyOptions
 from latmond.workbench.analyze.judge import LATENCY_SAMPLES, MEMORY_SAMPLES, replay
 from latmond.workbench.analyze.plot import extremes
 from latmond.workbench.analyze.series.model import Kind, Series

@@ -9,8 +9,8 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-from latmond.core.decoding import decode_text
 from latmond.core.errors import InputError
+from latmond.core.files import decode_text
 from latmond.core.text import describe
 from latmond.core.units import MIB, format_size
 from latmond.workbench.analyze.series.choose import choose
