@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from typing import TypeVar
 
 from latmond.core.units import MIB, format_size
-from latmond.model.readings import Quantity
-from latmond.model.snapshot import Values, value_of
+from latmond.model.readings import Quantity, Values, value_of
 
 K = TypeVar("K")
 

@@ -10,7 +10,8 @@ from latmond.engine.host_load import HostLoadTracker
 from latmond.engine.pressure import PressureTracker
 from latmond.model.llm import BACKEND
 from latmond.model.probes import Canary, Failure, Probe, Reason
-from latmond.model.snapshot import CanaryView, Values
+from latmond.model.readings import Values
+from latmond.model.snapshot import CanaryView
 from latmond.model.verdicts import Diagnosis, State
 
 _FAULTS = (Reason.WRONG_OUTPUT, Reason.NON_FINITE, Reason.TIMEOUT)

@@ -17,9 +17,9 @@ from latmond.engine.llm_servers import LlmMonitors
 from latmond.engine.summary import host_summary
 from latmond.model.llm import LlmTarget
 from latmond.model.probes import Canary, Failure, Probe
-from latmond.model.readings import Quantity, Sample, UnavailableError
+from latmond.model.readings import Quantity, Sample, UnavailableError, Values, value_of
 from latmond.model.records import BaselineCommand, BaselineRecord, LeakRecord, Pause
-from latmond.model.snapshot import CanaryView, DaemonView, SensorView, Snapshot, Values, WorkerView, value_of
+from latmond.model.snapshot import CanaryView, DaemonView, SensorView, Snapshot, WorkerView
 from latmond.settings.model import Settings
 
 

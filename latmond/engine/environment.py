@@ -2,8 +2,7 @@
 
 from typing import NamedTuple
 
-from latmond.model.readings import Quantity
-from latmond.model.snapshot import Values
+from latmond.model.readings import Quantity, Values
 
 
 class Environment(NamedTuple):

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from latmond.core.rates import Rates
 from latmond.core.workloads import OWN_PROCESSES, matches
 from latmond.detect.cause.host_load import HostLoad
 from latmond.model.readings import Quantity as Q
-from latmond.model.snapshot import Values, value_of
-from latmond.sensors.values import Rates
+from latmond.model.readings import Values, value_of
 
 _COUNTERS = (Q.PROCESS_ENGINE, Q.DEVICE_THROTTLED, Q.DEVICE_RESETS, Q.SWAP_IN, Q.CGROUP_CPU_THROTTLED)
 _FAULT_SAMPLES = 60

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
-from latmond.model.readings import HOST
+from latmond.model.readings import HOST, Values, value_of
 from latmond.model.readings import Quantity as Q
 from latmond.model.records import RECENT_INCIDENTS, Heartbeat, Incident, Kind, MemoryState
-from latmond.model.snapshot import Snapshot, Values, value_of
+from latmond.model.snapshot import Snapshot
 from latmond.model.verdicts import Cause, Diagnosis, State, without_shares
 
 _LARGEST = 5

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from latmond.detect.leak.detector import LeakDetector
-from latmond.model.readings import MemoryUse, Owner
+from latmond.model.readings import MemoryUse, Owner, Values, value_of
 from latmond.model.readings import Quantity as Q
 from latmond.model.records import LeakRecord
-from latmond.model.snapshot import LeakView, Values, value_of
+from latmond.model.snapshot import LeakView
 
 # A subject that is missing from a sample, such as a process that left the top ten, keeps its history.
 _MISSING_SECONDS = 86_400.0

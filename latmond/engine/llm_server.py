@@ -8,7 +8,8 @@ from latmond.core.workloads import matches
 from latmond.model.llm import REMOTE, Completion, LlmError, LlmReason, LlmState, LlmTarget, ServerStatus
 from latmond.model.probes import Failure, Probe, Reason
 from latmond.model.readings import Quantity as Q
-from latmond.model.snapshot import Histogram, LlmView, Values, value_of
+from latmond.model.readings import Values, value_of
+from latmond.model.snapshot import Histogram, LlmView
 
 _HOLDS_A_MODEL = 64 * MIB
 _QUEUED_SECONDS = 0.5

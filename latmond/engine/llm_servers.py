@@ -8,7 +8,8 @@ from latmond.engine.causes import Causes
 from latmond.engine.llm_server import LlmMonitor
 from latmond.model.llm import Completion, LlmError, LlmReason, LlmState, LlmTarget, NoChatError, ServerStatus
 from latmond.model.probes import Canary, Failure, Probe
-from latmond.model.snapshot import LlmView, Values
+from latmond.model.readings import Values
+from latmond.model.snapshot import LlmView
 from latmond.model.verdicts import State
 
 _EARLY = 0.1  # of the interval: a visit comes on its own schedule, a little before or after

@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 
 from latmond.detect.pressure import PressureDetector
-from latmond.model.readings import Quantity
-from latmond.model.snapshot import Values, value_of
+from latmond.model.readings import Quantity, Values, value_of
 
 _THROTTLED_SHARE = 0.2
 # A canary's weights stay in RAM while a mapped model is read from disk again and again.

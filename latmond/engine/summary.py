@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from latmond.core.units import format_duration, format_size
 from latmond.model.llm import BACKEND
-from latmond.model.readings import HOST, Quantity
-from latmond.model.snapshot import CanaryView, LeakView, Summary, Values, value_of
+from latmond.model.readings import HOST, Quantity, Values, value_of
+from latmond.model.snapshot import CanaryView, LeakView, Summary
 from latmond.model.verdicts import Cause, Diagnosis, Signal, State
 
 _USUAL_RATIO = 1.1

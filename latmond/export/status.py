@@ -6,8 +6,9 @@ from typing import Any
 from latmond import __version__
 from latmond.core.text import clean
 from latmond.model.readings import Quantity as Q
+from latmond.model.readings import Values, value_of
 from latmond.model.records import Incident
-from latmond.model.snapshot import CanaryView, LlmView, Snapshot, Values, value_of
+from latmond.model.snapshot import CanaryView, LlmView, Snapshot
 from latmond.model.verdicts import Diagnosis
 
 Json = dict[str, Any]

@@ -42,6 +42,7 @@ class Quantity(Enum):
     PROCESS_DEVICE_OPEN = auto()
     PROCESSES_UNREADABLE = auto()
     ROCM_PROCESSES = auto()
+    GPU_UNTIMED_PROCESSES = auto()
     DEVICE_INFO = auto()
     DEVICE_CORES = auto()
     DEVICE_BUSY = auto()
@@ -77,6 +78,14 @@ class Reading(NamedTuple):
     quantity: Quantity
     value: float
     labels: tuple[str, ...] = ()
+
+
+Values = Mapping[Quantity, Mapping[tuple[str, ...], float]]
+"""Readings by quantity, then by labels."""
+
+
+def value_of(values: Values, quantity: Quantity, *labels: str) -> float | None:
+    return values.get(quantity, {}).get(labels)
 
 
 @dataclass(frozen=True)

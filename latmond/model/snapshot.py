@@ -8,12 +8,9 @@ from typing import NamedTuple
 from latmond.core.text import clean
 from latmond.model.llm import MAX_MODELS, Completion, LlmMode, LlmReason, LlmState, LoadedModel, ServerStatus
 from latmond.model.probes import Canary, Probe, Reason
-from latmond.model.readings import Quantity
+from latmond.model.readings import Values
 from latmond.model.records import BaselineRecord, Incident, Kind
 from latmond.model.verdicts import Diagnosis, LatencyVerdict, LeakVerdict, Signal, State
-
-Values = Mapping[Quantity, Mapping[tuple[str, ...], float]]
-"""Readings by quantity, then by labels."""
 
 
 @dataclass(frozen=True)
@@ -187,7 +184,3 @@ class Snapshot:
     history: HistoryView = field(default_factory=HistoryView)
     pressure: Diagnosis | None = None
     """The cause of the host's pressure stalls, which count whether or not a canary shows them."""
-
-
-def value_of(values: Values, quantity: Quantity, *labels: str) -> float | None:
-    return values.get(quantity, {}).get(labels)

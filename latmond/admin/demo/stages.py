@@ -10,8 +10,7 @@ from typing import Any
 from latmond.admin.demo.children import HOG, LEAK, DemoError, child, daemon, status_at
 from latmond.core.errors import InputError
 from latmond.core.units import GIB, MIB, format_duration, format_size
-from latmond.model.readings import Quantity
-from latmond.model.snapshot import value_of
+from latmond.model.readings import Quantity, value_of
 from latmond.sensors.options import SensorOptions
 from latmond.workbench.predict.capacity import read_memory
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from latmond.admin.doctor.findings import Finding
 from latmond.core.units import GIB, MIB, format_size
 from latmond.model.readings import Quantity as Q
-from latmond.model.snapshot import Values, value_of
+from latmond.model.readings import Values, value_of
 
 _RATED_TOPS = {"M1": 11, "M2": 15.8, "M3": 18, "M4": 38}
 """Of one die. Apple gives no figure for later chips."""

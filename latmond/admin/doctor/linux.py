@@ -10,7 +10,7 @@ from latmond.admin.doctor.findings import Finding
 from latmond.core.gpus import AMD, AMD_INTEGRATED, Gpu, list_gpus, pci_identity
 from latmond.core.units import GIB, MIB, format_size
 from latmond.model.readings import Quantity as Q
-from latmond.model.snapshot import Values, value_of
+from latmond.model.readings import Values, value_of
 from latmond.sensors.amd.npu import list_npus
 from latmond.sensors.amd.ttm import ttm_limit
 from latmond.sensors.files import PAGE_BYTES, parse_count, read_optional

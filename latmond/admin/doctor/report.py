@@ -23,8 +23,8 @@ from latmond.engine.engine import Engine
 from latmond.export.status import status_of
 from latmond.llm.discovery import local_servers
 from latmond.model.probes import BUILT_IN_MODELS, Canary, Failure, Probe, Reason
-from latmond.model.readings import Quantity, Sample, Sensor, UnavailableError
-from latmond.model.snapshot import Snapshot, Values
+from latmond.model.readings import Quantity, Sample, Sensor, UnavailableError, Values
+from latmond.model.snapshot import Snapshot
 from latmond.sensors.amd.npu import list_npus
 from latmond.sensors.helper import ChildLink, Connect
 from latmond.sensors.registry import build_sensors

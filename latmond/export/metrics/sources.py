@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from latmond.model.llm import BACKEND, LoadedModel
 from latmond.model.readings import Quantity as Q
-from latmond.model.snapshot import CanaryView, Histogram, LeakView, LlmView, SensorView, Snapshot, value_of
+from latmond.model.readings import value_of
+from latmond.model.snapshot import CanaryView, Histogram, LeakView, LlmView, SensorView, Snapshot
 from latmond.model.verdicts import Cause, Diagnosis
 
 Value = float | Histogram | None

@@ -9,10 +9,10 @@ from latmond.detect.latency.detector import LEVEL_WINDOW
 from latmond.export.page.chart import chart
 from latmond.export.page.markup import Content, ago, badge, bar, card, figures, prose, shown, table, tag
 from latmond.export.status import Json, device_rows, llm_row, process_rows, server_note
-from latmond.model.readings import HOST
+from latmond.model.readings import HOST, Values, value_of
 from latmond.model.readings import Quantity as Q
 from latmond.model.records import Incident, Kind
-from latmond.model.snapshot import CanaryView, LeakView, Snapshot, Values, value_of
+from latmond.model.snapshot import CanaryView, LeakView, Snapshot
 from latmond.model.verdicts import State
 
 _LARGEST, _BUSIEST, _INCIDENTS = 5, 3, 8

@@ -5,7 +5,8 @@ from xml.etree.ElementTree import Element
 
 from latmond.export.page.markup import prose, tag
 from latmond.model.readings import Quantity as Q
-from latmond.model.snapshot import Snapshot, value_of
+from latmond.model.readings import value_of
+from latmond.model.snapshot import Snapshot
 from latmond.model.verdicts import Diagnosis, State
 
 _HEADLINES = {

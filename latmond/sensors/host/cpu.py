@@ -7,12 +7,13 @@ from typing import NamedTuple, Protocol
 
 import psutil
 
+from latmond.core.rates import rate
 from latmond.core.text import clean
 from latmond.core.units import KIB
 from latmond.model.readings import Quantity, Reading, Sample
 from latmond.sensors.files import parse_count, read_head, read_required
 from latmond.sensors.options import SensorOptions
-from latmond.sensors.values import known, rate
+from latmond.sensors.values import known
 
 DEVICE = "cpu"
 

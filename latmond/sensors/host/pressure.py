@@ -3,10 +3,10 @@
 import errno
 import re
 
+from latmond.core.rates import Rates
 from latmond.model.readings import Quantity, Reading, Sample, UnavailableError
 from latmond.sensors.files import read_required
 from latmond.sensors.options import SensorOptions
-from latmond.sensors.values import Rates
 
 RESOURCES = ("cpu", "memory", "io")
 _LINE = re.compile(rb"^(some|full) .*\btotal=(\d{1,18})$", re.MULTILINE)

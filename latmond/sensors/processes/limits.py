@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from latmond.core.rates import Rates
 from latmond.sensors.host.cgroup import (
     Cgroups,
     Group,
@@ -13,7 +14,6 @@ from latmond.sensors.host.cgroup import (
     tightest,
 )
 from latmond.sensors.processes.table import Process
-from latmond.sensors.values import Rates
 
 _REFRESH_SCANS = 4  # Mounts hardly ever change.
 

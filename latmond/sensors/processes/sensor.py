@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from latmond.core.rates import rate
 from latmond.model.readings import MemoryUse, Owner, Quantity, Reading, Sample
 from latmond.sensors.host.cgroup import Cgroups
 from latmond.sensors.options import SensorOptions
@@ -11,7 +12,7 @@ from latmond.sensors.processes.limits import Limits, ProcessLimits
 from latmond.sensors.processes.naming import Namer, memory_subject
 from latmond.sensors.processes.selection import choose_names
 from latmond.sensors.processes.table import Process, ProcessTable
-from latmond.sensors.values import known, rate, total
+from latmond.sensors.values import known, total
 
 _FOLLOWED = 32
 """The largest of one name. Any others that used no CPU are taken as unchanged until the next scan."""

@@ -10,8 +10,7 @@ from typing import NamedTuple
 from latmond.core.errors import InputError
 from latmond.core.gpus import AMD, AMD_INTEGRATED, list_gpus
 from latmond.model.readings import Quantity as Q
-from latmond.model.readings import UnavailableError, close_sensor
-from latmond.model.snapshot import Values, value_of
+from latmond.model.readings import UnavailableError, Values, close_sensor, value_of
 from latmond.sensors.helper import ChildLink, Connect
 from latmond.sensors.host.memory import is_containers_meminfo
 from latmond.sensors.options import SensorOptions

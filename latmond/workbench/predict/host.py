@@ -12,8 +12,7 @@ from latmond.canaries.pool import Pool
 from latmond.core.errors import InputError
 from latmond.core.units import MIB
 from latmond.model.probes import Canary, Failure
-from latmond.model.readings import Quantity
-from latmond.model.snapshot import Values, value_of
+from latmond.model.readings import Quantity, Values, value_of
 from latmond.workbench.predict.devices import Device
 
 _SECONDS, _LEAST_PROBES, _TIMEOUT = 0.7, 4, 60

@@ -1,0 +1,52 @@
+"""The parts of a machine that do work. Labels, settings and stored records name them, as in `gpu0`."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from latmond.model.readings import Quantity, Reading, Values
+
+
+class DeviceKind(StrEnum):
+    CPU = "cpu"
+    GPU = "gpu"
+    NPU = "npu"
+    SOC = "soc"
+    """The whole chip, for what its devices share, such as the power budget."""
+    REMOTE = "remote"
+    """Whatever an LLM server on another machine runs on."""
+
+    def device(self, index: int = 0) -> str:
+        """The name of one of this kind. Only GPUs and NPUs are numbered."""
+        return f"{self}{index}" if self in (DeviceKind.GPU, DeviceKind.NPU) else str(self)
+
+
+CPU, SOC, REMOTE = DeviceKind.CPU.device(), DeviceKind.SOC.device(), DeviceKind.REMOTE.device()
+FIRST_GPU, FIRST_NPU = DeviceKind.GPU.device(), DeviceKind.NPU.device()
+
+
+def kind_of(device: str) -> DeviceKind:
+    """Raises ValueError if that is no device's name."""
+    return DeviceKind(device.rstrip("0123456789"))
+
+
+@dataclass(frozen=True)
+class Device:
+    """What a sensor knows a device to be. A field that it cannot tell is empty."""
+
+    name: str
+    model: str = ""
+    driver: str = ""
+    firmware: str = ""
+
+    @property
+    def kind(self) -> DeviceKind:
+        return kind_of(self.name)
+
+    def reading(self) -> Reading:
+        return Reading(Quantity.DEVICE_INFO, 1, (self.name, self.model, self.driver, self.firmware))
+
+
+def devices_in(values: Values) -> dict[str, Device]:
+    """Those that a sensor covers, by name."""
+    found = (Device(*labels) for labels in values.get(Quantity.DEVICE_INFO, {}))
+    return {device.name: device for device in found}
