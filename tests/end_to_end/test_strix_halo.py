@@ -21,7 +21,7 @@ KEPT = ("device_", "process_memory", "process_engine", "processes_", "rocm_", "m
 
 
 def series(metrics):
-    kept = tuple(f"latmond_{name}" for name in (*KEPT, "sensor_up"))
+    kept = tuple(f"latmond_{name}" for name in (*KEPT, "gpu_untimed", "sensor_up"))
     return spelt_alike(line for line in metrics.text.splitlines() if line.startswith(kept))
 
 

@@ -446,6 +446,12 @@ _DEVICES = (
         reading(Q.ROCM_PROCESSES),
         "Processes that have ROCm open. With two or more, an idle GPU can read 100% busy.",
     ),
+    Metric(
+        "gpu_untimed_processes",
+        reading(Q.GPU_UNTIMED_PROCESSES, "reason"),
+        "Processes that may be using a GPU without latmond seeing their time on it. "
+        "The reason is unreadable (they belong to another user) or ROCm (it records no time).",
+    ),
 )
 
 _PROCESSES = (

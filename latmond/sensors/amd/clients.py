@@ -43,6 +43,11 @@ class GpuClientsSensor:
         self._owners: dict[_Key, int] = {}
         self._engine_time = EngineTime(dips_recover=True)
 
+    @property
+    def searching(self) -> bool:
+        """Whether some process has yet to be tried for the first time."""
+        return not self._search.swept
+
     def read(self, now: float) -> Sample:
         gpus, npus = list_amdgpus(self._options.sysfs), list_npus(self._options.sysfs)
         devices = {gpu.address: gpu.name for gpu in gpus} | {npu.address: npu.name for npu in npus}
@@ -69,7 +74,9 @@ class GpuClientsSensor:
         readings += (Reading(Q.PROCESS_DEVICE_OPEN, n, key) for key, n in holders.items() if key[0] in chosen)
         parts = [part for name in sorted(chosen) for part in _memory(name, named[name])]
         if self._search.swept:
-            readings.append(Reading(Q.PROCESSES_UNREADABLE, len(self._search.unreadable)))
+            hidden = len(self._search.unreadable)
+            readings.append(Reading(Q.PROCESSES_UNREADABLE, hidden))
+            readings.append(Reading(Q.GPU_UNTIMED_PROCESSES, hidden, ("unreadable",)))
             parts += (self._unowned(gpu, held) for gpu in gpus)
         return Sample(
             (*readings, *(reading for part in parts for reading in part.readings)),

@@ -76,7 +76,9 @@ class AmdgpuSensor:
             readings += known({Q.DEVICE_RESETS: self._resets.count(gpu.folder)}, gpu.name)
             uses += memory.uses
         if (rocm := list_folder(sysfs / "class/kfd/kfd/proc")) is not None:
-            readings.append(Reading(Q.ROCM_PROCESSES, sum(map(str.isdecimal, rocm))))
+            count = sum(map(str.isdecimal, rocm))
+            # ROCm's work bypasses the kernel's scheduler, so fdinfo shows no GPU time for it.
+            readings += Reading(Q.ROCM_PROCESSES, count), Reading(Q.GPU_UNTIMED_PROCESSES, count, ("ROCm",))
         return Sample((*readings, self._screen.reading(self.name)), tuple(uses))
 
     def _activity(self, gpu: Gpu, integrated: bool, now: float) -> list[Reading]:
