@@ -10,6 +10,7 @@ from latmond.model.readings import UnavailableError
 _TIMEOUT_SECONDS = 5.0
 _STARTING = 6
 """How many times as long a new child gets: macOS checks each library the first time that it is loaded."""
+CHILD_START_SECONDS = _TIMEOUT_SECONDS * _STARTING
 
 
 class Link(Protocol):

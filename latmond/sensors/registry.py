@@ -1,6 +1,7 @@
 """The one list of sensors."""
 
 import sys
+from collections.abc import Collection
 
 from latmond.model.readings import Sensor
 from latmond.sensors.amd.autosuspend import CardSleepSensor
@@ -19,11 +20,23 @@ from latmond.sensors.options import SensorOptions
 from latmond.sensors.processes.sensor import ProcessSensor
 from latmond.sensors.processes.table import ProcfsTable
 
+MEMORY_SENSORS = ("memory", "cgroup", "amdgpu", "metal", "ioreg")
+"""The sensors that tell how much memory the host and its GPUs have, and how much of it is free."""
+POWER_SENSORS = ("amdgpu", "ioreport", "smc")
+"""The sensors that tell a device's power or energy."""
+
 
 def build_sensors(
-    options: SensorOptions, platform: str = sys.platform, connect: Connect = ChildLink
+    options: SensorOptions,
+    platform: str = sys.platform,
+    connect: Connect = ChildLink,
+    only: Collection[str] | None = None,
 ) -> list[Sensor]:
     """New sensors, each to be read from its own thread, and then given to `close_sensor`."""
+    return [each for each in _all_sensors(options, platform, connect) if only is None or each.name in only]
+
+
+def _all_sensors(options: SensorOptions, platform: str, connect: Connect) -> list[Sensor]:
     # psutil takes its /proc from a process-wide variable, so whatever follows `options.procfs` is read
     # without it.
     if platform == "linux":

@@ -18,13 +18,13 @@ from typing import Any
 from latmond import __version__
 from latmond.admin.capture.apple import record, replay_readings
 from latmond.admin.capture.linux import LinuxInputs
-from latmond.admin.timeout import within
 from latmond.core.errors import InputError
 from latmond.core.text import describe
 from latmond.export.metrics.table import METRICS, PREFIX
 from latmond.model.readings import Quantity, Reading, Sensor, UnavailableError
 from latmond.sensors.files import PAGE_BYTES
 from latmond.sensors.helper import ChildLink, Connect
+from latmond.sensors.once import DeadlineThread
 from latmond.sensors.options import SensorOptions
 from latmond.sensors.registry import build_sensors
 
@@ -33,7 +33,7 @@ Json = dict[str, Any]
 FORMAT = 1
 _PEOPLE = range(501 if sys.platform == "darwin" else 1000, 60000)
 _COMMON = {"ai", "box", "home", "lan", "llama", "local", "mac", "ollama", "pc", "pro", "server"}
-_PATIENCE_SECONDS = 30
+_TIMEOUT_SECONDS = 30
 _SEARCH_SAMPLES = 50
 
 
@@ -139,7 +139,8 @@ def make_capture(options: SensorOptions, system: str = sys.platform, connect: Co
 
 def save_capture(options: SensorOptions, path: Path) -> None:
     try:
-        text = json.dumps(within(_PATIENCE_SECONDS, lambda: make_capture(options)), indent=1)
+        with DeadlineThread(_TIMEOUT_SECONDS) as thread:
+            text = json.dumps(thread.call(lambda: make_capture(options)), indent=1)
         with path.open("x") as file:
             file.write(text + "\n")
     except FileExistsError:

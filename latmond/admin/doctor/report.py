@@ -1,4 +1,4 @@
-"""Runs every sensor and canary once, through the daemon's own parts, and explains what is missing."""
+"""Runs every sensor and canary once, and explains what is missing."""
 
 import asyncio
 import importlib.util
@@ -12,21 +12,17 @@ from latmond.admin.doctor.apple import apple_advice, neural_engine_tops
 from latmond.admin.doctor.findings import Finding
 from latmond.admin.doctor.linux import linux_advice
 from latmond.admin.doctor.llm import examine_llms, unwatched_servers
-from latmond.admin.timeout import within
 from latmond.canaries.pool import Pool
 from latmond.core.install import install_command
 from latmond.core.text import describe
-from latmond.daemon.clock import Clock
-from latmond.daemon.sampler import Sampler
 from latmond.engine.budget import memory_shortage, worker_bytes
-from latmond.engine.engine import Engine
-from latmond.export.status import status_of
+from latmond.export.status import device_rows
 from latmond.llm.discovery import local_servers
 from latmond.model.probes import BUILT_IN_MODELS, Canary, Failure, Probe, Reason
-from latmond.model.readings import Quantity, Sample, Sensor, UnavailableError, Values
-from latmond.model.snapshot import Snapshot
+from latmond.model.readings import Sample, UnavailableError, Values
 from latmond.sensors.amd.npu import list_npus
-from latmond.sensors.helper import ChildLink, Connect
+from latmond.sensors.helper import CHILD_START_SECONDS, ChildLink, Connect
+from latmond.sensors.once import DeadlineThread, read_once
 from latmond.sensors.registry import build_sensors
 from latmond.settings.load import Loaded
 from latmond.settings.model import Settings
@@ -35,9 +31,7 @@ from latmond.settings.plan import plan_canaries, plan_llms, sensor_options
 Json = dict[str, Any]
 
 _RATE_SECONDS = 0.25
-_SEARCH_SAMPLES = 400
-_SLOW_START_SAMPLES = 120
-_PATIENCE_SECONDS = 10
+_TIMEOUT_SECONDS = 10
 _FIXES = {
     Reason.TIMEOUT: "If it was compiling, raise `canary.load_timeout`; else see the kernel's log.",
     Reason.CRASHED: "Look for an out-of-memory kill or a driver fault in the kernel's log.",
@@ -46,33 +40,6 @@ _FIXES = {
     Reason.WRONG_OUTPUT: "If the model samples, set `verify = false`; else suspect the driver.",
     Reason.NON_FINITE: "Try the model on the CPU. If it is sound there, suspect the driver.",
 }
-
-
-async def _read_sensors(
-    settings: Settings, sensors: list[Sensor]
-) -> tuple[dict[str, Sample | Exception], Snapshot]:
-    clock = Clock()
-    engine, outcomes = Engine(clock), dict[str, Sample | Exception]()
-    engine.configure(settings, {}, [sensor.name for sensor in sensors])
-
-    def deliver(name: str, outcome: Sample | Exception, taken: float) -> None:
-        outcomes[name] = outcome
-        engine.on_sensor(name, outcome, taken)
-
-    sampler, timeout = Sampler(deliver, clock.monotonic), settings.sample.timeout
-    sampler.use(sensors)
-    for _ in range(_SEARCH_SAMPLES):  # The search for GPU clients takes a few milliseconds of each.
-        await sampler.sample(timeout, timeout)
-        searching = isinstance(outcomes.get("gpu_clients"), Sample)
-        if not searching or Quantity.PROCESSES_UNREADABLE in engine.snapshot().values:
-            break
-    for _ in range(_SLOW_START_SAMPLES):  # A Mac checks each library the first time that it is loaded.
-        await asyncio.sleep(_RATE_SECONDS)
-        await sampler.sample(timeout, timeout)
-        if not isinstance(outcomes.get("metal"), TimeoutError):
-            break
-    sampler.use(())
-    return {sensor.name: outcomes.get(sensor.name, TimeoutError()) for sensor in sensors}, engine.snapshot()
 
 
 async def _run_canaries(
@@ -152,12 +119,12 @@ def _unwatched(devices: list[Json], canaries: list[Canary], on_mac: bool) -> Ite
         yield Finding("note", f"The `{extra}` extra is not installed. Only its own canaries need it.", fix)
 
 
-def _host(settings: Settings, snapshot: Snapshot, on_mac: bool) -> tuple[Mapping[str, float], list[Finding]]:
+def _host(settings: Settings, values: Values, on_mac: bool) -> tuple[Mapping[str, float], list[Finding]]:
     """Rated TOPS by device, and advice."""
     if on_mac:
-        return neural_engine_tops(snapshot.values), list(apple_advice(snapshot.values, platform.machine()))
+        return neural_engine_tops(values), list(apple_advice(values, platform.machine()))
     tops = {npu.name: npu.rated_tops for npu in list_npus(settings.path.sysfs) if npu.rated_tops}
-    return tops, list(linux_advice(sensor_options(settings), snapshot.values))
+    return tops, list(linux_advice(sensor_options(settings), values))
 
 
 def examine(
@@ -168,10 +135,12 @@ def examine(
 ) -> Json:
     settings, canaries, on_mac = loaded.settings, list(plan_canaries(loaded)), system == "darwin"
     built = build_sensors(sensor_options(settings), system, connect)
-    outcomes, snapshot = asyncio.run(_read_sensors(settings, built))
-    sensors, devices = [_sensor_row(*each) for each in outcomes.items()], status_of(snapshot)["devices"]
+    timeout = settings.sample.timeout + (CHILD_START_SECONDS if on_mac else 0)
+    values, outcomes = read_once(built, timeout, _RATE_SECONDS)
+    sensors, devices = [_sensor_row(*each) for each in outcomes.items()], device_rows(values)
     try:
-        tops, findings = within(_PATIENCE_SECONDS, lambda: _host(settings, snapshot, on_mac))
+        with DeadlineThread(_TIMEOUT_SECONDS) as thread:
+            tops, findings = thread.call(lambda: _host(settings, values, on_mac))
     except TimeoutError as error:
         tops, findings = {}, [Finding("problem", f"A device's files hang: {error}.", "See the kernel's log.")]
     for row in devices:
@@ -181,7 +150,7 @@ def examine(
         c.device for c in canaries
     }:
         canaries += [Canary(model, "mlx" if on_mac else "vulkan", "gpu0", model) for model in BUILT_IN_MODELS]
-    probes = asyncio.run(_run_canaries(canaries, settings, snapshot.values, progress))
+    probes = asyncio.run(_run_canaries(canaries, settings, values, progress))
     findings += [*_failures(sensors, probes), *_moved(probes), *_unwatched(devices, canaries, on_mac)]
     llms, costs = asyncio.run(examine_llms(targets := plan_llms(loaded)))
     findings += [*costs, *unwatched_servers(local_servers(), targets)]

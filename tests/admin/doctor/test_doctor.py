@@ -142,7 +142,7 @@ def test_a_large_carve_out_needs_no_larger_gtt(host):
 def test_a_hung_file_does_not_hang_the_doctor(host, monkeypatch):
     (host.root / NPU / "revision").unlink()
     os.mkfifo(host.root / NPU / "revision")
-    monkeypatch.setattr(doctor, "_PATIENCE_SECONDS", 0.2)
+    monkeypatch.setattr(doctor, "_TIMEOUT_SECONDS", 0.2)
     monkeypatch.setenv("LATMOND_SAMPLE_TIMEOUT", "0.5")
     found = "\n".join(findings(host))
     assert "A device's files hang" in found
