@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from latmond.canaries.backends import Model
+from latmond.canaries.backends import LoadedModel
 from latmond.canaries.models.function import FunctionModel
 from latmond.canaries.outputs import output_range, save_outputs
 from latmond.canaries.worker import loader
@@ -24,10 +24,10 @@ def _timed(work: Callable[[], object]) -> float:
     return time.perf_counter() - began
 
 
-class Session:
+class Profiler:
     """Each public method answers the request of its name."""
 
-    _model: Model
+    _model: LoadedModel
 
     def _open(self) -> None:
         self._model = self._load(self._canary)
@@ -39,7 +39,7 @@ class Session:
     def load(self, canary: dict[str, Any]) -> Reply:
         self._canary = Canary(**canary)
         own = self._canary.backend == "python"
-        self._load: Callable[[Canary], Model] = FunctionModel if own else loader(self._canary)
+        self._load: Callable[[Canary], LoadedModel] = FunctionModel if own else loader(self._canary)
         loading, model = self._load_seconds(), self._model
         first = _timed(model.run)
         seconds = {"load": loading, "first_run": getattr(model, "trial_seconds", None) or first}
@@ -99,7 +99,7 @@ class Session:
         return trace() if trace else {}
 
 
-_session = Session()
+_session = Profiler()
 
 
 def handle(request: dict[str, Any]) -> Reply:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
-from latmond.canaries.backends import BACKENDS, Model
+from latmond.canaries.backends import BACKENDS, LoadedModel
 from latmond.core.install import install_command
 from latmond.core.text import describe
 from latmond.model.probes import Canary, CanaryError, Probe, Reason
@@ -14,10 +14,10 @@ from latmond.model.probes import Canary, CanaryError, Probe, Reason
 TIMED_SECONDS = 0.005
 _EXTRAS = BACKENDS.keys() - {"numpy", "vulkan"}
 
-_models: dict[str, Model] = {}
+_models: dict[str, LoadedModel] = {}
 
 
-def loader(canary: Canary) -> Callable[[Canary], Model]:
+def loader(canary: Canary) -> Callable[[Canary], LoadedModel]:
     """Imports its runtime."""
     try:
         backend = importlib.import_module(f"latmond.canaries.backends.{canary.backend}")
@@ -30,15 +30,15 @@ def loader(canary: Canary) -> Callable[[Canary], Model]:
         elif isinstance(error, ModuleNotFoundError) and canary.backend in _EXTRAS:
             detail += f"; install the `{canary.backend}` extra with `{install_command(canary.backend)}`"
         raise CanaryError(Reason.UNAVAILABLE, detail) from error
-    found: Callable[[Canary], Model] = backend.load
+    found: Callable[[Canary], LoadedModel] = backend.load
     return found
 
 
-def load(canary: Canary) -> Model:
+def load(canary: Canary) -> LoadedModel:
     return loader(canary)(canary)
 
 
-def probe(model: Model, clock: Callable[[], float] = time.perf_counter) -> Probe:
+def probe(model: LoadedModel, clock: Callable[[], float] = time.perf_counter) -> Probe:
     """One wake-up run, then timed runs. Their mean is the latency, so that a stall counts."""
     began = clock()
     model.run()

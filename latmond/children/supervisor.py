@@ -85,7 +85,7 @@ class _Process:
             await asyncio.sleep(0.01)
         return self.popen.returncode is not None
 
-    async def last_words(self) -> str:
+    async def exit_reason(self) -> str:
         if not await self.exited(_EXIT_WAIT_SECONDS):
             return "the worker broke off its reply"
         await asyncio.sleep(0.01)  # Lets the loop read the last of its output.
@@ -139,7 +139,7 @@ class Child:
         except TimeoutError:
             error = ChildError("timeout", f"the worker gave no answer within {format_duration(timeout)}")
         except (OSError, ValueError):
-            error = ChildError("crashed", await process.last_words())
+            error = ChildError("crashed", await process.exit_reason())
         except asyncio.CancelledError:
             self._kill()  # Its late reply would be taken for the next call's.
             raise

@@ -40,7 +40,7 @@ def tls_context(ca: Path | None, cert: Path | None, key: Path | None) -> ssl.SSL
 
 
 @dataclass(frozen=True)
-class Client:
+class StatusClient:
     address: str = field(repr=False)
     """A URL, with or without its scheme, or with the path that Prometheus scrapes."""
     tls: ssl.SSLContext | None = None

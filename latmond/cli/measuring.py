@@ -6,10 +6,11 @@ from pathlib import Path
 
 from latmond.cli.state import state_folder
 from latmond.cli.streams import warn
+from latmond.core.errors import InputError
 
 
 @contextmanager
-def resting(command: str, state_dir: str | None = None, config: Path | None = None) -> Iterator[None]:
+def canaries_paused(command: str, state_dir: str | None = None, config: Path | None = None) -> Iterator[None]:
     """Rests a local daemon's canaries, so that they and a command's own load do not disturb each other."""
     from latmond.store.commands import paused
     from latmond.store.database import StoreError
@@ -17,7 +18,7 @@ def resting(command: str, state_dir: str | None = None, config: Path | None = No
     with ExitStack() as stack:
         try:
             stack.enter_context(paused(state_folder(state_dir, config), f"`latmond {command}` is measuring"))
-        except StoreError as error:
+        except (StoreError, InputError) as error:
             warn(f"the daemon's canaries go on, and may disturb this: {error}")
         yield
 
@@ -37,7 +38,7 @@ def measuring(
     # Drawn only between runs, since a thread that draws would compete with them.
     bar = Progress(*columns, console=console, transient=True, auto_refresh=False)
     task = bar.add_task("loading", total=1)
-    with resting(command, state_dir, config), ExitStack() as stack:
+    with canaries_paused(command, state_dir, config), ExitStack() as stack:
         scratch = Path(stack.enter_context(TemporaryDirectory(prefix="latmond-")))
         if console.is_terminal:
             stack.enter_context(bar)

@@ -1,5 +1,6 @@
 """Small text files that people write: settings, keys and the like, however an editor saved them."""
 
+import json
 import math
 import os
 import re
@@ -83,3 +84,19 @@ def read_secret(path: Path, origin: str) -> str:
     if len(lines) != 1 or not lines[0].replace("\xa0", " ").isprintable():
         raise InputError(f"{origin} {path}: expected one line that holds the secret")
     return lines[0]
+
+
+def parse_json(text: str) -> Any:
+    """Raises ValueError, whose message does not name the file."""
+    if not text.strip():
+        raise ValueError("the file is empty")
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        rest = text[error.pos : error.pos + 30].partition("\n")[0].strip()
+        where = f"at `{rest}` on line {error.lineno}" if rest else f"where line {error.lineno} ends"
+        raise ValueError(
+            f"not valid JSON {where}; look for a comment, a spare comma or a cut-off end"
+        ) from None
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"not valid JSON: {error}") from None

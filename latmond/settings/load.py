@@ -12,12 +12,13 @@ from pydantic import ValidationError
 from pydantic_settings import InitSettingsSource, PydanticBaseSettingsSource
 
 from latmond.core.errors import InputError
+from latmond.core.files import parse_toml, read_text
 from latmond.core.text import clean
 from latmond.settings.catalog import ENTRIES, ENV_PREFIX, TABLES
-from latmond.settings.file import default_file, read_toml
-from latmond.settings.model import Settings
+from latmond.settings.model import Settings, user_folder
 
 CONFIG_VARIABLE = "LATMOND_CONFIG"
+_SHARED = Path("/etc/latmond/latmond.toml")
 # Kubernetes injects the last three kinds wherever a Service is named latmond.
 _NOT_SETTINGS = re.compile(
     r"LATMOND_(CONFIG=|URL=|LLM_API_KEY\w*=|(\w*_)?(SERVICE_(HOST|PORT)|PORT_\d+_|PORT=\w+://))"
@@ -39,6 +40,26 @@ class Loaded:
 
     def error(self, key: str, problem: str) -> InputError:
         return InputError(f"{key} (from {self.origin(key)}): {problem}")
+
+
+def default_file() -> Path | None:
+    if os.path.exists(own := user_folder("XDG_CONFIG_HOME", "~/.config") / _SHARED.name):
+        return own
+    try:
+        _SHARED.stat()
+    except PermissionError:
+        # The service must not run without its settings, TLS among them: reading the file will say why.
+        return _SHARED if os.environ.get("STATE_DIRECTORY") else None
+    except OSError:
+        return None
+    return _SHARED
+
+
+def read_toml(path: Path, origin: str) -> dict[str, Any]:
+    try:
+        return parse_toml(read_text(path))
+    except ValueError as error:
+        raise InputError(f"settings file {path} (from {origin}): {error}") from error
 
 
 def _unknown(name: str, known: Iterable[str]) -> str:
@@ -118,7 +139,7 @@ def _merge(layers: list[dict[str, Any]]) -> Settings:
     return Settings.model_construct(**dict(Merged()))
 
 
-def _complaint(error: ValidationError, origins: Mapping[str, str]) -> InputError:
+def _input_error(error: ValidationError, origins: Mapping[str, str]) -> InputError:
     # A misspelt key also leaves the right one missing, and is the better thing to report.
     first = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
     head, *rest = first["loc"]
@@ -149,7 +170,7 @@ def _layer(items: Iterable[tuple[str, Any, str]], folder: Path) -> tuple[dict[st
             values, self_instance=Settings.model_construct(), context={"folder": folder}
         )
     except ValidationError as error:
-        raise _complaint(error, origins) from error
+        raise _input_error(error, origins) from error
     return checked.model_dump(exclude_unset=True), origins
 
 
@@ -189,4 +210,4 @@ def load(
     try:
         return Loaded(_merge([values for values, _ in layers]), origins, file, warnings)
     except ValidationError as error:  # A file that a setting names has only just gone.
-        raise _complaint(error, origins) from error
+        raise _input_error(error, origins) from error

@@ -72,7 +72,7 @@ class Paths(Section):
     """Where sysfs is mounted (Linux)."""
 
 
-class Sample(Section):
+class Sampling(Section):
     interval: Duration = 5.0
     """How often sensors are read. Leak windows scale with it."""
     timeout: Duration = 2.0
@@ -133,7 +133,7 @@ class Settings(BaseSettings):
     """Where baselines, incidents and compiled models are kept."""
     web: Web = Web()
     path: Paths = Paths()
-    sample: Sample = Sample()
+    sample: Sampling = Sampling()
     processes: Processes = Processes()
     canary: CanaryOptions = CanaryOptions()
     llm: Llm = Llm()

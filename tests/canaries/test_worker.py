@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 from latmond.canaries import worker
-from latmond.canaries.backends import Model
+from latmond.canaries.backends import LoadedModel
 from latmond.canaries.models.feed_forward import FeedForward, Shape, forward, shape_of
 from latmond.model.probes import Canary, CanaryError
 from tests.support.engine import FakeTime
 
 
-class Scripted(Model):
+class Scripted(LoadedModel):
     runtime = "scripted"
 
     def __init__(self, *seconds):

@@ -1,4 +1,4 @@
-"""The runtimes of canaries. Each is a module with `load(canary) -> Model`, imported by its worker."""
+"""The runtimes of canaries. Each is a module with `load(canary) -> LoadedModel`, imported by its worker."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -19,7 +19,7 @@ FIXED_BACKENDS = ("vulkan", *FILE_BACKENDS)
 """Those with their own `decode` and `prefill`, of one shape. The rest run all that `architectures` builds."""
 
 
-class Model(ABC):
+class LoadedModel(ABC):
     """A model, ready to run on the device that its canary asked for."""
 
     runtime: str

@@ -6,7 +6,7 @@ from typing import Any
 import mlx.core as mx
 import numpy as np
 
-from latmond.canaries.backends import Model
+from latmond.canaries.backends import LoadedModel
 from latmond.canaries.models.architectures import build
 from latmond.core.units import MIB
 from latmond.model.probes import Canary, CanaryError, Reason
@@ -24,7 +24,7 @@ def _device(name: str) -> mx.Device:
     return mx.Device(mx.gpu, index)
 
 
-class MlxModel(Model):
+class MlxModel(LoadedModel):
     def __init__(self, canary: Canary) -> None:
         mx.set_default_device(_device(canary.device))  # A worker serves one device.
         mx.set_cache_limit(CACHE_LIMIT)

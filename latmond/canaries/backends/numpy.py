@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from latmond.canaries.backends import Model
+from latmond.canaries.backends import LoadedModel
 from latmond.canaries.models.architectures import build
 from latmond.model.probes import Canary
 
 
-class NumpyModel(Model):
+class NumpyModel(LoadedModel):
     def __init__(self, canary: Canary) -> None:
         self.runtime = f"numpy {np.__version__}"
         self.net = net = build(canary, np, lambda array: array)

@@ -12,7 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from latmond.canaries.backends import Model
+from latmond.canaries.backends import LoadedModel
 from latmond.core.text import describe
 from latmond.model.probes import Canary, CanaryError, Reason
 
@@ -54,7 +54,7 @@ def _find(target: str) -> Any:
     return found
 
 
-class FunctionModel(Model):
+class FunctionModel(LoadedModel):
     """The axes are its keyword arguments."""
 
     def __init__(self, canary: Canary) -> None:

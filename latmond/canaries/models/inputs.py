@@ -2,22 +2,16 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from latmond.canaries.models.signature import Tensor
 from latmond.core.units import GIB, format_size
 from latmond.model.probes import CanaryError, Reason
 
 SIZE_LIMIT = GIB
-
-
-class Tensor(NamedTuple):
-    name: str
-    dtype: str
-    shape: Sequence[int | str | None]
-    """A dynamic axis has a name, or None."""
 
 
 def _axis_names(tensor: Tensor) -> dict[int, str]:

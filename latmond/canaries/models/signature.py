@@ -1,13 +1,21 @@
-"""A model's inputs and outputs, as a probe reports them."""
+"""A model's inputs and outputs, and which of their axes `--batch` and `--size` set."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
-from latmond.canaries.models.inputs import Tensor
 from latmond.core.text import clean
+from latmond.model.probes import CanaryError, Reason
 
 TENSOR_LIMIT = 64
 RANK_LIMIT = 16
+BATCH, SIZE = "--batch", "--size"
+
+
+class Tensor(NamedTuple):
+    name: str
+    dtype: str
+    shape: Sequence[int | str | None]
+    """A dynamic axis has a name, or None."""
 
 
 def _axis(size: int | str | None) -> int | str | None:
@@ -27,3 +35,22 @@ def report(inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> dict[str, lis
         side: [_row(tensor) for tensor in tensors[:TENSOR_LIMIT]]
         for side, tensors in (("inputs", inputs), ("outputs", outputs))
     }
+
+
+def named_axes(
+    inputs: Iterable[tuple[str, str, Sequence[int | str | None]]], axes: Mapping[str, int]
+) -> dict[str, int]:
+    """BATCH becomes each dynamic axis that comes first in an input, and SIZE each other one."""
+    meanings: dict[str, str] = {}
+    for name, _, shape in inputs:
+        for at, size in enumerate(shape):
+            if not isinstance(size, int) or size < 0:
+                axis = size if isinstance(size, str) and size else f"{name}:{at}"
+                if meanings.get(axis) != BATCH:
+                    meanings[axis] = SIZE if at else BATCH
+    for flag in (BATCH, SIZE):
+        if flag in axes and flag not in meanings.values():
+            has = ", ".join(meanings) or "none"
+            raise CanaryError(Reason.BAD_MODEL, f"the model has no dynamic axis for {flag}; it has {has}")
+    swept = {axis: axes[flag] for axis, flag in meanings.items() if flag in axes}
+    return swept | {axis: size for axis, size in axes.items() if axis not in (BATCH, SIZE)}

@@ -14,7 +14,7 @@ from latmond.cli.flags import AsJson
 from latmond.cli.streams import tolerate_ascii, warn
 from latmond.core.errors import InputError
 from latmond.core.units import parse_duration, parse_size
-from latmond.workbench.analyze.series.model import DateOrder, Decimal, Hints, Kind, Series, Unit
+from latmond.workbench.analyze.series.model import DateOrder, Decimal, Hints, Series, SeriesKind, Unit
 
 if TYPE_CHECKING:
     from latmond.workbench.analyze.judge import Analysis
@@ -38,7 +38,7 @@ def _amount(flag: str, text: str | None, parse: Callable[[str], float], least: f
     return value
 
 
-def _unit(text: str | None, kind: Kind | None) -> Unit | None:
+def _unit(text: str | None, kind: SeriesKind | None) -> Unit | None:
     from latmond.workbench.analyze.series.names import parse_unit
 
     if text is None:
@@ -109,7 +109,9 @@ def analyze(
     files: Annotated[
         list[str] | None, typer.Argument(metavar="FILE...", help="With none, or -, standard input.")
     ] = None,
-    kind: Annotated[Kind | None, typer.Option(help="What the numbers are, if the file does not say.")] = None,
+    kind: Annotated[
+        SeriesKind | None, typer.Option(help="What the numbers are, if the file does not say.")
+    ] = None,
     unit: Annotated[
         str | None, typer.Option("--unit", metavar="UNIT", help="Such as ms, tokens/s or MiB.")
     ] = None,

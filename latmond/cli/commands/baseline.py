@@ -93,7 +93,7 @@ def show(
     raise typer.Exit(int(bool(losses)))
 
 
-def _carry_out(action: Literal["accept", "reset"], which: str | None, folder: Path) -> list[BaselineRecord]:
+def _apply(action: Literal["accept", "reset"], which: str | None, folder: Path) -> list[BaselineRecord]:
     from latmond.store import commands
 
     device, _, canary = (which or "").strip().rpartition("/")
@@ -113,7 +113,7 @@ def _carry_out(action: Literal["accept", "reset"], which: str | None, folder: Pa
 @app.command()
 def accept(which: Which = None, state_dir: StateDir = None, config: ConfigFile = None) -> None:
     """Accept the speed that was lost in an upgrade, so that it is no longer reported."""
-    losses = [r for r in _carry_out("accept", which, stored_folder(state_dir, config)) if r.regressed]
+    losses = [r for r in _apply("accept", which, stored_folder(state_dir, config)) if r.regressed]
     for r in losses:
         print(clean(f"Accepted: {r.conditions.device}/{r.conditions.canary} is {r.regression}.", 1000))
     if not losses:
@@ -124,5 +124,5 @@ def accept(which: Which = None, state_dir: StateDir = None, config: ConfigFile =
 def reset(which: Which = None, state_dir: StateDir = None, config: ConfigFile = None) -> None:
     """Forget what was learned, and learn afresh. Best done while the machine is calm."""
     folder = stored_folder(state_dir, config)
-    count = len(_carry_out("reset", which, folder))
+    count = len(_apply("reset", which, folder))
     print(clean(f"Forgot {count} {'baseline' if count == 1 else 'baselines'} in {folder}.", MESSAGE_LIMIT))

@@ -17,7 +17,7 @@ from latmond.cli.streams import tolerate_ascii, warn
 from latmond.core.errors import InputError
 
 if TYPE_CHECKING:
-    from latmond.workbench.profile.compare import Entry
+    from latmond.workbench.profile.compare import Candidate
     from latmond.workbench.profile.targets import Choices
 
 MAX_ENTRIES = 16
@@ -36,8 +36,8 @@ def _share(text: str) -> float:
 
 def _entries(
     text: str, backends: list[str], choices: "Choices", batch: int | None, size: int | None
-) -> list["Entry"]:
-    from latmond.workbench.profile.compare import Entry, saved_entry
+) -> list["Candidate"]:
+    from latmond.workbench.profile.compare import Candidate, saved_entry
     from latmond.workbench.profile.files import read_saved
     from latmond.workbench.profile.targets import resolve
 
@@ -46,10 +46,10 @@ def _entries(
         return [saved_entry(text + f": {each.name}" * (len(saved) > 1), each) for each in saved]
     variants = [replace(choices, backend=backend) for backend in backends] or [choices]
     targets = [each.shaped(batch, size) for chosen in variants for each in resolve(text, chosen)]
-    return [Entry(target.name, target) for target in targets]
+    return [Candidate(target.name, target) for target in targets]
 
 
-def _joined(groups: list[list["Entry"]]) -> list["Entry"]:
+def _joined(groups: list[list["Candidate"]]) -> list["Candidate"]:
     entries = [entry for group in groups for entry in group]
     if not 2 <= len(entries) <= MAX_ENTRIES:
         raise InputError(

@@ -26,7 +26,7 @@ def demo(
 
     from latmond.admin.demo.children import DemoError
     from latmond.admin.demo.stages import FAST, USUAL, run
-    from latmond.cli.measuring import resting
+    from latmond.cli.measuring import canaries_paused
     from latmond.cli.views.output import plain
 
     console, began = Console(soft_wrap=True), time.monotonic()
@@ -39,7 +39,7 @@ def demo(
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda caught, _: sys.exit(128 + caught))
     try:
-        with resting("demo"):
+        with canaries_paused("demo"):
             run(FAST if fast else USUAL, say)
     except DemoError as error:
         say("failing", str(error))

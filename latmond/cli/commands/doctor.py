@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from latmond.cli.flags import AsJson, ConfigFile, load_settings
-from latmond.cli.measuring import resting
+from latmond.cli.measuring import canaries_paused
 from latmond.core.text import MESSAGE_LIMIT, clean
 
 Capture = Annotated[
@@ -39,7 +39,10 @@ def doctor(
             file=sys.stderr,
         )
     state_dir = str(loaded.settings.state_dir) if "state_dir" in loaded.origins else None
-    with resting("doctor", state_dir, config), Console(stderr=True).status("Reading sensors") as spinner:
+    with (
+        canaries_paused("doctor", state_dir, config),
+        Console(stderr=True).status("Reading sensors") as spinner,
+    ):
         report = examine(loaded, lambda step: spinner.update(plain(step)))
     if as_json:
         print(json.dumps(report, indent=2))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from latmond.cli.flags import AsJson, ConfigFile
-from latmond.cli.measuring import resting
+from latmond.cli.measuring import canaries_paused
 from latmond.cli.numbers import LEAST_MEMORY, as_sold, count, size, whole
 from latmond.cli.profile_options import typed_flags
 from latmond.cli.state import StateDir
@@ -148,7 +148,7 @@ def predict(
     power = None if watts is None else count("--watts", watts, 0.001, 1e6, "45")
     total = None if memory is None else size("--memory", as_sold(memory), LEAST_MEMORY)
     limit = None if memory_limit is None else size("--memory-limit", memory_limit, LEAST_MEMORY)
-    with resting("predict", state_dir, config) if measured else nullcontext():
+    with canaries_paused("predict", state_dir, config) if measured else nullcontext():
         target = find_target(device, _own_devices(devices), total, limit)
     chip = target.device.model_copy(update={"decode_watts": power, "prefill_watts": power} if power else {})
     if isinstance(subject, tuple):

@@ -106,11 +106,11 @@ def status(
     """Ask a running daemon for its verdict. Exits with 1 on a finding, such as saturation or a leak."""
     from rich.console import Console
 
-    from latmond.cli.client import Client, tls_context
+    from latmond.cli.client import StatusClient, tls_context
     from latmond.cli.views.status import render
 
     tls = tls_context(ca_file, cert_file, key_file) if ca_file or cert_file or key_file else None
-    fetch = Client(url or _local_url(config), tls, _login(user, password_file)).status
+    fetch = StatusClient(url or _local_url(config), tls, _login(user, password_file)).status
     if watch:
         (_watch_json if as_json else _watch_table)(fetch)
     found = fetch()

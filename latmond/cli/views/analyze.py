@@ -9,8 +9,8 @@ from typing import Any
 from latmond.core.stats import median
 from latmond.core.text import clean
 from latmond.core.units import format_duration, format_size
-from latmond.workbench.analyze.judge import Analysis, Episode, Verdict
-from latmond.workbench.analyze.series.model import Kind, Series
+from latmond.workbench.analyze.judge import Analysis, Episode, SeriesVerdict
+from latmond.workbench.analyze.series.model import Series, SeriesKind
 
 MAX_EPISODES = 20
 
@@ -34,7 +34,7 @@ def as_object(file: str, result: Analysis) -> dict[str, Any]:
         "kind": series.kind,
         "samples": len(series.values),
         "verdict": result.verdict,
-        "unit": ("bytes" if series.kind is Kind.MEMORY else "seconds") if series.has_unit else None,
+        "unit": ("bytes" if series.kind is SeriesKind.MEMORY else "seconds") if series.has_unit else None,
         "statistics": asdict(result.statistics),
         **{key: value for key, value in measured.items() if value is not None},
         "episodes": [_episode_json(episode, series) for episode in result.episodes],
@@ -45,12 +45,12 @@ def as_object(file: str, result: Analysis) -> dict[str, Any]:
 def _formatter(series: Series) -> Callable[[float], str]:
     if not series.has_unit:
         return "{:.4g}".format
-    return format_size if series.kind is Kind.MEMORY else format_duration
+    return format_size if series.kind is SeriesKind.MEMORY else format_duration
 
 
 def _speeds(series: Series, *values: float) -> str:
     """`10 ms to 20 ms`, or for a throughput `100 to 50 tokens a second`."""
-    if series.kind is not Kind.THROUGHPUT:
+    if series.kind is not SeriesKind.THROUGHPUT:
         return " to ".join(map(_formatter(series), values))
     rates = " to ".join(f"{1 / value:,.0f}" if value <= 0.01 else f"{1 / value:.3g}" for value in values)
     what = " tokens" if re.search(r"tok|tps|\bt/s", series.name, re.I) else ""
@@ -107,15 +107,15 @@ def _episode(episode: Episode, series: Series) -> Iterator[str]:
 
 
 def _headline(result: Analysis) -> str:
-    count, memory = len(result.episodes), result.series.kind is Kind.MEMORY
+    count, memory = len(result.episodes), result.series.kind is SeriesKind.MEMORY
     if count:
         ending = "still so at the end" if result.episodes[-1].cleared_at is None else "over by the end"
         return f"{'Leaking' if memory else 'Saturated'}: {count} episode{'s' * (count > 1)}, {ending}."
     if (result.judged or 0) >= result.needed and (doubt := _too_early(result)):
         return doubt
-    if result.verdict is Verdict.TOO_FEW_SAMPLES:
+    if result.verdict is SeriesVerdict.TOO_FEW_SAMPLES:
         return f"Too few samples for a verdict: {result.judged} of the {result.needed} that it takes."
-    if result.verdict is Verdict.NOT_JUDGED:
+    if result.verdict is SeriesVerdict.NOT_JUDGED:
         return "Not judged."
     return "Healthy: no leak." if memory else "Healthy: no slowdown against its own baseline."
 
@@ -130,7 +130,7 @@ def _lines(file: str, result: Analysis) -> Iterator[str]:
     yield f"{source}: {clean(series.name, 200)} ({series.kind}; {count:,} sample{'s' * (count > 1)}{span})"
     figures = asdict(result.statistics).items()
     summary = ", ".join(f"{name} {show(value)}" for name, value in figures if value is not None)
-    if series.kind is Kind.THROUGHPUT:
+    if series.kind is SeriesKind.THROUGHPUT:
         extremes = _speeds(series, result.statistics.max, result.statistics.min)
         yield f"  median {_speeds(series, result.statistics.median)}, ranging from {extremes}"
         summary = f"time for each: {summary}"

@@ -7,7 +7,7 @@ from typing import Any
 
 from rich.console import Console
 
-from latmond.canaries.models.sweep_axes import named_axes
+from latmond.canaries.models.signature import named_axes
 from latmond.cli.views.output import energy, figure, table
 from latmond.core.text import clean
 from latmond.core.units import format_duration, format_size

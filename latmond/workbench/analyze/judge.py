@@ -14,7 +14,7 @@ from latmond.detect.latency.detector import FIRST_VERDICT, LatencyDetector, long
 from latmond.detect.latency.user_rules import LatencyOptions
 from latmond.detect.leak.detector import LeakDetector
 from latmond.detect.leak.floor import BUCKET, WINDOW
-from latmond.workbench.analyze.series.model import Kind, Series
+from latmond.workbench.analyze.series.model import Series, SeriesKind
 
 LATENCY_SAMPLES = FIRST_VERDICT + 10  # a baseline, and a few to hold against it
 MEMORY_SAMPLES = BUCKET * WINDOW
@@ -27,7 +27,7 @@ _LEVEL_SAMPLES = 5
 _USUAL_INTERVAL = 5.0
 
 
-class Verdict(StrEnum):
+class SeriesVerdict(StrEnum):
     HEALTHY = "healthy"
     SATURATED = "saturated"
     LEAK = "leak"
@@ -73,13 +73,13 @@ class Analysis:
     """The last samples, if they are slow but too few for an alarm."""
 
     @property
-    def verdict(self) -> Verdict:
+    def verdict(self) -> SeriesVerdict:
         if self.episodes:
-            return Verdict.LEAK if self.series.kind is Kind.MEMORY else Verdict.SATURATED
+            return SeriesVerdict.LEAK if self.series.kind is SeriesKind.MEMORY else SeriesVerdict.SATURATED
         if self.judged is None:
-            return Verdict.NOT_JUDGED
+            return SeriesVerdict.NOT_JUDGED
         enough = self.judged >= self.needed and not self.slow_ending
-        return Verdict.HEALTHY if enough else Verdict.TOO_FEW_SAMPLES
+        return SeriesVerdict.HEALTHY if enough else SeriesVerdict.TOO_FEW_SAMPLES
 
     def follow(self, index: int, alarm: bool) -> Episode | None:
         """The episode that this sample belongs to."""
@@ -192,7 +192,7 @@ def _add_latency_notes(result: Analysis) -> None:
         result.notes.append(
             f"The first {FIRST_VERDICT} samples only teach the baseline, and reach {early:.0f}x its level."
         )
-    if result.verdict is Verdict.HEALTHY and (rise := _rise(values)):
+    if result.verdict is SeriesVerdict.HEALTHY and (rise := _rise(values)):
         result.notes.append(
             f"It ends {rise:.2f}x slower than it began, which raised no alarm: a young baseline learns"
             " a small change as usual. See --objective."
@@ -229,9 +229,9 @@ def _replay_memory(result: Analysis, limit: float | None) -> None:
 
 
 def replay(series: Series, options: LatencyOptions, memory_limit: float | None = None) -> Analysis:
-    needed = MEMORY_SAMPLES if series.kind is Kind.MEMORY else LATENCY_SAMPLES
+    needed = MEMORY_SAMPLES if series.kind is SeriesKind.MEMORY else LATENCY_SAMPLES
     result = Analysis(series, summarize(series.values), needed, series.values, notes=list(series.notes))
-    if series.kind is Kind.MEMORY:
+    if series.kind is SeriesKind.MEMORY:
         _replay_memory(result, memory_limit)
     else:
         _replay_latency(result, options)

@@ -13,7 +13,7 @@ from latmond.core.install import install_command
 from latmond.core.text import clean, describe
 from latmond.core.units import GIB, KIB, MIB
 from latmond.workbench.analyze.judge import Analysis
-from latmond.workbench.analyze.series.model import Kind
+from latmond.workbench.analyze.series.model import SeriesKind
 
 MAX_PANELS = 12
 _SUFFIXES = (".png", ".svg", ".pdf")
@@ -63,7 +63,7 @@ def _label_axes(axes: Any, result: Analysis, unit: str) -> None:
         axes.xaxis.set_major_formatter(formatter(axes.xaxis.get_major_locator()))
     else:
         axes.set_xlabel("seconds" if series.times else "sample")
-    if series.kind is Kind.THROUGHPUT and series.has_unit:
+    if series.kind is SeriesKind.THROUGHPUT and series.has_unit:
         unit = "per second"
     axes.set_ylabel(unit if result.values is series.values else f"{unit}, at a typical length")
 
@@ -72,7 +72,9 @@ def _panel(axes: Any, file: str, result: Analysis) -> None:
     from matplotlib import ticker
 
     series, statistics = result.series, result.statistics
-    units = (_SIZES if series.kind is Kind.MEMORY else _DURATIONS) if series.has_unit else ((1, "no unit"),)
+    units = (
+        (_SIZES if series.kind is SeriesKind.MEMORY else _DURATIONS) if series.has_unit else ((1, "no unit"),)
+    )
     scale, unit = next((each for each in units if statistics.median >= each[0]), units[-1])
 
     def x(index: int) -> Any:
@@ -81,7 +83,7 @@ def _panel(axes: Any, file: str, result: Analysis) -> None:
         return datetime.fromtimestamp(series.times[index], UTC) if series.dated else series.times[index]
 
     def y(value: float) -> float:
-        return 1 / value if series.kind is Kind.THROUGHPUT else value / scale
+        return 1 / value if series.kind is SeriesKind.THROUGHPUT else value / scale
 
     shown = extremes(result.values)
     heights = [y(result.values[index]) for index in shown]

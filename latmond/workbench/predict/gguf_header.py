@@ -53,7 +53,7 @@ TYPES = {  # ggml's number: its name, and the weights and bytes of a block.
 }
 
 
-class Tensor(NamedTuple):
+class GgufTensor(NamedTuple):
     name: str
     kind: str
     parameters: int
@@ -98,7 +98,7 @@ class _Reader:
             self.take(int.from_bytes(self.take(8), "little"))
         return None
 
-    def tensor(self) -> Tensor:
+    def tensor(self) -> GgufTensor:
         name, rank = self.text(), self.number("I")
         if rank > 4:
             raise ValueError(f"its header is corrupt: a tensor has {rank} dimensions")
@@ -106,10 +106,10 @@ class _Reader:
         if (kind := self.number("I")) not in TYPES:
             raise ValueError(f"it has a tensor of unknown type {kind}; give --params and --quant instead")
         label, block, size = TYPES[kind]
-        return Tensor(name, label, parameters, parameters * size // block, self.number("Q"))
+        return GgufTensor(name, label, parameters, parameters * size // block, self.number("Q"))
 
 
-def read_header(path: Path) -> tuple[dict[str, Any], list[Tensor]]:
+def read_header(path: Path) -> tuple[dict[str, Any], list[GgufTensor]]:
     """Raises ValueError or OSError."""
     with path.open("rb") as file:
         size = os.fstat(file.fileno()).st_size

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from latmond.workbench.predict.fields import Fields
-from latmond.workbench.predict.gguf_header import Tensor, read_header
+from latmond.workbench.predict.gguf_header import GgufTensor, read_header
 from latmond.workbench.predict.model import Attention, Model, Weights
 
 _SPLIT = re.compile(r"(.*)-\d{5}-of-(\d{5})\.gguf", re.DOTALL)
@@ -15,7 +15,7 @@ _TABLES = ("token_embd.weight", "per_layer_token_embd.weight", "position_embd.we
 _FULL_EVERY = {"gemma2": 2, "gpt-oss": 2, "cohere2": 4, "gemma3n": 5, "gemma3": 6}
 
 
-def _read_parts(path: Path) -> tuple[dict[str, Any], list[Tensor]]:
+def _read_parts(path: Path) -> tuple[dict[str, Any], list[GgufTensor]]:
     values, tensors = read_header(path)
     if (count := Fields(values).get("split.count")) <= 1:
         return values, tensors

@@ -10,14 +10,14 @@ from latmond.workbench.predict.devices import HOSTS, Device, find_device, load_d
 from latmond.workbench.predict.roofline import Json
 
 
-class Target(NamedTuple):
+class DeviceMemory(NamedTuple):
     device: Device
     limit_bytes: float | None
     free_bytes: float | None = None
     note: str | None = None
 
 
-def _host(with_gpu: bool) -> Target:
+def _host(with_gpu: bool) -> DeviceMemory:
     from latmond.canaries.defaults import gpu_backend
     from latmond.workbench.predict.host import measure_host
 
@@ -25,29 +25,31 @@ def _host(with_gpu: bool) -> Target:
     values = read_memory(options := SensorOptions())
     found = rooms(values, options)
     room = found[0 if backend else -1]
-    return Target(measure_host(values, found[-1].free_bytes, backend), room.limit_bytes, room.free_bytes)
+    return DeviceMemory(
+        measure_host(values, found[-1].free_bytes, backend), room.limit_bytes, room.free_bytes
+    )
 
 
-def _listed(device: Device) -> Target:
+def _listed(device: Device) -> DeviceMemory:
     if device.memory_limit_gib:
-        return Target(device, device.memory_limit_gib * GIB)
+        return DeviceMemory(device, device.memory_limit_gib * GIB)
     if not device.memory_gib:
-        return Target(device, None, note="The device's memory is unknown: give --memory.")
+        return DeviceMemory(device, None, note="The device's memory is unknown: give --memory.")
     note = f"The limit is {USABLE_SHARE:.0%} of {device.memory_gib:g} GiB. For another size, give --memory."
-    return Target(device, USABLE_SHARE * device.memory_gib * GIB, note=note)
+    return DeviceMemory(device, USABLE_SHARE * device.memory_gib * GIB, note=note)
 
 
-def find_target(name: str, own: Path | None, memory: float | None, limit: float | None) -> Target:
+def find_target(name: str, own: Path | None, memory: float | None, limit: float | None) -> DeviceMemory:
     if (normal := normal_name(name)) in HOSTS:
         target = _host(normal == "host")
     else:
         target = _listed(find_device(load_devices(own), name))
     if limit := limit or (memory and USABLE_SHARE * memory):
-        return Target(target.device, limit)
+        return DeviceMemory(target.device, limit)
     return target
 
 
-def judged(result: Json, target: Target, notes: tuple[str | None, ...]) -> Json:
+def judged(result: Json, target: DeviceMemory, notes: tuple[str | None, ...]) -> Json:
     """A prediction with its device, and whether it fits: None where the device's memory is unknown."""
     device, needed = target.device, result["memory_bytes"]
     figures = device.model_dump(include={"bandwidth_gb_per_second", "tflops"}, exclude_none=True)

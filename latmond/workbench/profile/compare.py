@@ -26,7 +26,7 @@ _STRETCHES = 8
 
 
 @dataclass
-class Entry:
+class Candidate:
     name: str
     target: Target | None = None
     """None for a saved profile."""
@@ -56,14 +56,16 @@ class Entry:
         return median(self.peaks) if self.peaks else None
 
 
-def saved_entry(name: str, saved: Saved) -> Entry:
+def saved_entry(name: str, saved: Saved) -> Candidate:
     samples, peak = saved.samples_seconds, saved.peak_memory_bytes
     size = -(-len(samples) // _STRETCHES)
     starts = list(range(0, len(samples), size))
     stretches = [samples[at : at + size] for at in starts]
     wrong = any(each.get("kind") == "outputs" for each in saved.bottlenecks)
     device = clean(saved.device) if saved.device else None
-    entry = Entry(clean(name, 200), None, samples, stretches, [peak] if peak else [], device, wrong, starts)
+    entry = Candidate(
+        clean(name, 200), None, samples, stretches, [peak] if peak else [], device, wrong, starts
+    )
     if saved.outputs and saved.name.partition(" on ")[0] not in BUILT_IN:
         entry.outputs = Outputs([], saved.outputs.values, saved.outputs.min, saved.outputs.max)
     return entry
@@ -73,7 +75,7 @@ def _is_own(target: Target) -> bool:
     return isinstance(target.what, Canary) and target.what.model not in BUILT_IN
 
 
-async def _start(entry: Entry, runner: Runner, scratch: Path) -> None:
+async def _start(entry: Candidate, runner: Runner, scratch: Path) -> None:
     entry.device = (await runner.load())["device"]
     # The first run's outputs, since later ones may depend on how many runs there were.
     if _is_own(runner.target) and len(files := entry.outputs.files) < 2:
@@ -84,7 +86,7 @@ async def _start(entry: Entry, runner: Runner, scratch: Path) -> None:
     entry.round_starts.append(len(entry.samples))
 
 
-async def _finish(entry: Entry, runner: Runner) -> None:
+async def _finish(entry: Candidate, runner: Runner) -> None:
     entry.peaks += filter(None, [await runner.peak_memory()])
     facts = await runner.inspect()
     entry.wrong |= bool(facts.get("wrong") or count_bad(facts.get("outputs")))
@@ -92,7 +94,7 @@ async def _finish(entry: Entry, runner: Runner) -> None:
         entry.outputs = Outputs(entry.outputs.files, found["values"], found["min"], found["max"])
 
 
-async def _round(entries: Sequence[Entry], seconds: float, samples: float, scratch: Path) -> None:
+async def _round(entries: Sequence[Candidate], seconds: float, samples: float, scratch: Path) -> None:
     """Fresh workers, since a process keeps its luck with memory and cores for life. Order is by chance."""
     async with AsyncExitStack() as stack:
         runners = []
@@ -116,7 +118,7 @@ async def _round(entries: Sequence[Entry], seconds: float, samples: float, scrat
 
 
 async def interleave(
-    entries: Sequence[Entry], rounds: int, seconds: float, scratch: Path, show: Progress = lambda _: None
+    entries: Sequence[Candidate], rounds: int, seconds: float, scratch: Path, show: Progress = lambda _: None
 ) -> None:
     """Fills in those that are not saved. `seconds` is for each of them, over all rounds."""
     if live := [entry for entry in entries if entry.target]:
@@ -125,7 +127,7 @@ async def interleave(
             show(done / rounds)
 
 
-async def compare_outputs(entries: Sequence[Entry]) -> None:
+async def compare_outputs(entries: Sequence[Candidate]) -> None:
     """Fills in each `difference`. The scratch folder of `interleave` must still be there."""
     if (
         len(
@@ -143,7 +145,7 @@ async def compare_outputs(entries: Sequence[Entry]) -> None:
                 entry.difference = f"{entry.name} gives other outputs than {known[0].name}: {difference}"
 
 
-def speedup(first: Entry, other: Entry, comparisons: int = 1) -> Speedup:
+def speedup(first: Candidate, other: Candidate, comparisons: int = 1) -> Speedup:
     """That of a typical run, which noise disturbs least, unless the means show that it misleads."""
     comparisons *= 2  # Either interval may be the one that is wrong.
     if first.target and other.target:
@@ -157,7 +159,7 @@ def speedup(first: Entry, other: Entry, comparisons: int = 1) -> Speedup:
     return typical if mean.low <= typical.ratio <= mean.high else mean
 
 
-def may_win(entry: Entry, entries: Sequence[Entry]) -> bool:
+def may_win(entry: Candidate, entries: Sequence[Candidate]) -> bool:
     """Where outputs differ, nothing tells which are right, unless another target bears out the first's."""
     agreeing = [each for each in entries if not (each.wrong or each.difference)]
     disputed = len(agreeing) < 2 and any(each.difference for each in entries)
@@ -166,7 +168,7 @@ def may_win(entry: Entry, entries: Sequence[Entry]) -> bool:
 
 @dataclass(frozen=True)
 class Standing:
-    entry: Entry
+    entry: Candidate
     speedup: Speedup | None
     """Over the first entry."""
     score: int | None
@@ -181,7 +183,7 @@ class Standing:
         return 1 / self.ratio > 1 + limit
 
 
-def rank(entries: Sequence[Entry]) -> list[Standing]:
+def rank(entries: Sequence[Candidate]) -> list[Standing]:
     """The fastest and the leanest set the budget of the score."""
     speedups = [None, *(speedup(entries[0], other, len(entries) - 1) for other in entries[1:])]
     ratios = [each.ratio if each else 1.0 for each in speedups]

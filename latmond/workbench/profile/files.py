@@ -7,9 +7,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, FiniteFloat, ValidationError
 
 from latmond.core.errors import InputError
-from latmond.core.files import decode_text
+from latmond.core.files import decode_text, parse_json
 from latmond.workbench.analyze.series.read import load
-from latmond.workbench.json_text import parse_json
 from latmond.workbench.profile.grading import Budget, assess, best_batches
 from latmond.workbench.profile.measure import Profile
 

@@ -14,7 +14,7 @@ from pydantic import BaseModel, ValidationError
 from latmond.canaries.backends import BACKENDS, FIXED_BACKENDS
 from latmond.canaries.backends.onnx import providers
 from latmond.canaries.defaults import gpu_backend
-from latmond.canaries.models.sweep_axes import BATCH, SIZE
+from latmond.canaries.models.signature import BATCH, SIZE
 from latmond.core.errors import InputError
 from latmond.core.text import clean, describe
 from latmond.model.llm import LlmTarget

@@ -14,8 +14,7 @@ from latmond.canaries import worker
 from latmond.canaries.backends.coreml import backend as coreml
 from latmond.canaries.backends.coreml import cache as coreml_cache
 from latmond.canaries.backends.coreml.signature import read_signature
-from latmond.canaries.models.inputs import Tensor
-from latmond.canaries.models.signature import report
+from latmond.canaries.models.signature import Tensor, report
 from latmond.model.probes import Canary
 from tests.support.needs import coremltools, linux_only
 
@@ -137,7 +136,7 @@ def test_the_real_converter_builds_a_model_that_gives_the_reference(mac, probe, 
 
 
 def test_a_built_in_model_is_built_once_and_must_be_right(mac, probe, package, monkeypatch):
-    monkeypatch.setattr(coreml.coreml_build, "build_apart", lambda path, _: shutil.copytree(package, path))
+    monkeypatch.setattr(coreml.coreml_build, "build_in_child", lambda path, _: shutil.copytree(package, path))
     for value, reason in ((0, "wrong_output"), (np.inf, "non_finite")):
         mac.predict = lambda inputs, value=value: {"y": np.full_like(inputs["x"], value)}
         assert probe("prefill", "cpu")[0] == reason

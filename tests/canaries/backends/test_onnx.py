@@ -12,7 +12,8 @@ from latmond.canaries import worker
 from latmond.canaries.backends.onnx.providers import COREML, CPU, MIGRAPHX, VITIS, WEBGPU
 from latmond.canaries.backends.onnx.writer import write_model
 from latmond.canaries.models.feed_forward import Shape, forward
-from latmond.canaries.models.inputs import Tensor, make_inputs
+from latmond.canaries.models.inputs import make_inputs
+from latmond.canaries.models.signature import Tensor
 from latmond.model.probes import Canary, CanaryError
 from tests.support.needs import module
 

@@ -13,7 +13,7 @@ from unittest.mock import patch
 import bcrypt
 from rich.console import Console
 
-from latmond.cli.client import Client
+from latmond.cli.client import StatusClient
 from latmond.cli.views.status import render
 from latmond.core.errors import InputError
 from latmond.core.units import GIB
@@ -72,8 +72,8 @@ def stored_records(folder):
 
 def status_reply(_):
     def show(data):
-        with patch.object(Client, "_body", lambda *_: data):
-            view = render(Client("127.0.0.1:1").status())
+        with patch.object(StatusClient, "_body", lambda *_: data):
+            view = render(StatusClient("127.0.0.1:1").status())
         Console(file=(shown := io.StringIO()), width=100).print(view)
         assert shown.getvalue().replace("\n", "").isprintable()
 

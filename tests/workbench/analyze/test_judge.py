@@ -13,7 +13,7 @@ from latmond.detect.latency.detector import LatencyDetector
 from latmond.detect.latency.user_rules import LatencyOptions
 from latmond.workbench.analyze.judge import LATENCY_SAMPLES, MEMORY_SAMPLES, replay
 from latmond.workbench.analyze.plot import extremes
-from latmond.workbench.analyze.series.model import Kind, Series
+from latmond.workbench.analyze.series.model import Series, SeriesKind
 from tests.support.latency import alarms, feed, noisy
 from tests.support.series import series_in
 
@@ -22,7 +22,7 @@ LEAK = [GIB + MIB * index for index in range(600)]
 TIMES = range(0, 6000, 10)
 
 
-def judged(values, kind=Kind.LATENCY, limit=None, options=None, **fields):
+def judged(values, kind=SeriesKind.LATENCY, limit=None, options=None, **fields):
     return replay(Series("x", kind, array("d", values), **fields), options or LatencyOptions(), limit)
 
 
@@ -54,7 +54,9 @@ def test_samples_across_a_gap_are_not_neighbours():
     assert judged(values, times=apart).verdict == "healthy"
 
 
-@pytest.mark.parametrize(("kind", "needed"), [(Kind.LATENCY, LATENCY_SAMPLES), (Kind.MEMORY, MEMORY_SAMPLES)])
+@pytest.mark.parametrize(
+    ("kind", "needed"), [(SeriesKind.LATENCY, LATENCY_SAMPLES), (SeriesKind.MEMORY, MEMORY_SAMPLES)]
+)
 def test_too_few_samples_are_never_healthy(kind, needed):
     assert judged([1] * (needed - 1), kind).verdict == "too_few_samples"
     assert judged([1] * needed, kind).verdict == "healthy"
@@ -62,7 +64,9 @@ def test_too_few_samples_are_never_healthy(kind, needed):
 
 def test_samples_that_a_detector_ignores_do_not_count():
     assert judged([0] * 99 + [1]).verdict == "too_few_samples"
-    assert judged(LEAK, Kind.MEMORY, times=[at // 100 for at in range(600)]).verdict == "too_few_samples"
+    assert (
+        judged(LEAK, SeriesKind.MEMORY, times=[at // 100 for at in range(600)]).verdict == "too_few_samples"
+    )
 
 
 def test_a_slow_start_is_told():
@@ -83,7 +87,7 @@ def test_an_objective_needs_a_unit():
 @pytest.mark.parametrize("free", [False, True])
 def test_time_to_exhaustion(free):
     values = [8 * GIB - used for used in LEAK] if free else LEAK
-    (episode,) = judged(values, Kind.MEMORY, 8 * GIB, times=TIMES, free=free).episodes
+    (episode,) = judged(values, SeriesKind.MEMORY, 8 * GIB, times=TIMES, free=free).episodes
     assert episode.growth_bytes_per_second == pytest.approx(MIB / 10, rel=0.05)
     assert episode.exhaustion_seconds == pytest.approx((8 * GIB - LEAK[-1]) / (MIB / 10), rel=0.05)
 
@@ -94,7 +98,7 @@ def test_growing_free_memory_is_no_leak():
 
 
 def test_without_times_no_rate_is_made_up():
-    result = judged(LEAK, Kind.MEMORY, 8 * GIB)
+    result = judged(LEAK, SeriesKind.MEMORY, 8 * GIB)
     (episode,) = result.episodes
     assert {result.growth_bytes_per_second, episode.growth_bytes_per_second, episode.exhaustion_seconds} == {
         None

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from latmond.core.errors import InputError
 from latmond.core.units import MIB
 from latmond.workbench.analyze.series import read
-from latmond.workbench.analyze.series.model import DateOrder, Decimal, Hints, Kind
+from latmond.workbench.analyze.series.model import DateOrder, Decimal, Hints, SeriesKind
 from latmond.workbench.analyze.series.read import read_series
 from tests.support.series import series_in, values_in
 
@@ -132,7 +132,7 @@ def test_a_legacy_micro_sign_is_not_read_as_seconds():
     ("text", "message", "cure", "values"),
     [
         ("1\n2\n", "pass --unit", {"unit": "s"}, [1, 2]),
-        ("1\n2\n", "pass --unit", {"kind": Kind.LATENCY}, [1, 2]),
+        ("1\n2\n", "pass --unit", {"kind": SeriesKind.LATENCY}, [1, 2]),
         ("RAM Used\n1\n2\n", "unit of 'RAM Used'; pass --unit", {"unit": "KiB"}, [1024, 2048]),
         ("rss_bytes\n1,250\n", "line 2: '1,250' .* --decimal", {"decimal": Decimal.COMMA}, [1.25]),
         ('rss_bytes\n"1,250"\n', "--decimal", {"decimal": Decimal.POINT}, [1250]),

@@ -13,18 +13,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from latmond.canaries.backends import Model
+from latmond.canaries.backends import LoadedModel
 from latmond.canaries.backends.coreml import build as coreml_build
 from latmond.canaries.backends.coreml.cache import cached, digest_of
 from latmond.canaries.backends.coreml.compute_units import UNITS, units_for
-from latmond.canaries.backends.coreml.inputs import inputs_for
 from latmond.canaries.backends.coreml.plan import placement
-from latmond.canaries.backends.coreml.signature import read_signature
+from latmond.canaries.backends.coreml.signature import inputs_for, read_signature
 from latmond.canaries.checks import Repeatable
 from latmond.canaries.models.feed_forward import FeedForward, shape_of
-from latmond.canaries.models.inputs import Tensor
-from latmond.canaries.models.signature import report
-from latmond.canaries.models.sweep_axes import named_axes
+from latmond.canaries.models.signature import Tensor, named_axes, report
 from latmond.core.install import install_command
 from latmond.core.text import describe
 from latmond.model.probes import BUILT_IN_MODELS, Canary, CanaryError, Reason
@@ -58,7 +55,7 @@ def _numbers(output: object) -> object:
     return np.array(output) if isinstance(output, int | float) else output
 
 
-class CoreMlModel(Model):
+class CoreMlModel(LoadedModel):
     def __init__(self, canary: Canary) -> None:
         self._ct = _core_ml()
         self._canary, self._name = canary, Path(canary.model).name
@@ -69,7 +66,7 @@ class CoreMlModel(Model):
         self._net: FeedForward[None] | None = None
         self._function, self._stateful = "main", False
         self.runtime = f"coremltools {self._ct.__version__}, {self._units.name}"
-        self.compiled = self._built_in() if canary.model in BUILT_IN_MODELS else self._owners()
+        self.compiled = self._built_in() if canary.model in BUILT_IN_MODELS else self._own_model()
         _held_inputs[canary.name] = self._inputs
         self._time_loading()
         self._read_plan()  # Last, since it would warm the caches that the first load is to show.
@@ -98,13 +95,13 @@ class CoreMlModel(Model):
 
         def fill(folder: Path) -> None:
             (scratch := folder / "scratch").mkdir()
-            coreml_build.build_apart(package := scratch / "model.mlpackage", shape)
+            coreml_build.build_in_child(package := scratch / "model.mlpackage", shape)
             self._compile(package, folder)
             shutil.rmtree(scratch)
 
         return cached(self._canary.cache_dir, repr(shape), digest.hexdigest(), fill) / _COMPILED
 
-    def _owners(self) -> Path:
+    def _own_model(self) -> Path:
         path = Path(self._canary.model)
         inputs, outputs, self._stateful, self._function = read_signature(path)
         self.signature = report([each.tensor for each in inputs], [each.tensor for each in outputs])

@@ -55,7 +55,7 @@ def handle(request: dict[str, Any]) -> dict[str, Any]:
     return {}
 
 
-def build_apart(path: Path, shape: Shape) -> None:
+def build_in_child(path: Path, shape: Shape) -> None:
     """In a process of its own, since the converter's copies of the weights would stay with the worker."""
 
     async def build() -> None:

@@ -1,16 +1,27 @@
-"""Reads what a Core ML model takes and gives, from a package or a compiled folder, without loading it."""
+"""Reads a Core ML model's inputs and outputs without loading it, and makes inputs that fit."""
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from latmond.canaries.models.inputs import Tensor
+from numpy.typing import NDArray
+
+from latmond.canaries.models.inputs import make_inputs
+from latmond.canaries.models.signature import Tensor
 from latmond.core.text import describe
 from latmond.model.probes import CanaryError, Reason
 
 _SPEC_TYPES = {65552: "float16", 65568: "float32", 65600: "float64", 131104: "int32", 131080: "int8"}
+# `predict` would put a float32 copy in the place of a float16 array.
+_FED_AS = {
+    "float16": "float32",
+    "float32": "float32",
+    "float64": "float64",
+    "int32": "int32",
+    "int8": "int32",
+}
 _MIL_VALUE = r"\b(state<)?(?:tensor<(\w+), \[([^\]]*)\]>|(\w+))>? "
 
 
@@ -136,3 +147,23 @@ def read_signature(path: Path) -> Signature:
         why = f"it lacks {describe(error)}" if isinstance(error, KeyError) else describe(error)
         raise CanaryError(Reason.BAD_MODEL, f"cannot read {path.name} as a Core ML model: {why}") from error
     return signature
+
+
+def inputs_for(features: Sequence[Feature], axes: Mapping[str, int]) -> dict[str, NDArray[Any]]:
+    """A flexible axis has the model's default size unless `axes` says otherwise: 1 may not be allowed."""
+    tensors, sizes = [], dict[str, int]()
+    for tensor, usual, optional in features:
+        if tensor.dtype in _FED_AS and tensor.shape:
+            tensors.append(tensor._replace(dtype=_FED_AS[tensor.dtype]))
+            sizes |= {
+                f"{tensor.name}:{at}": size
+                for at, (size, declared) in enumerate(zip(usual, tensor.shape, strict=False))
+                if declared is None
+            }
+        elif not optional:
+            raise CanaryError(
+                Reason.BAD_MODEL,
+                f"its input {tensor.name} is of type {tensor.dtype}, and only multi-arrays with a shape can "
+                "be made; convert the model with TensorType inputs",
+            )
+    return make_inputs(tensors, {**sizes, **axes})

@@ -7,16 +7,15 @@ from typing import Any
 
 import onnxruntime as ort
 
-from latmond.canaries.backends import Model
+from latmond.canaries.backends import LoadedModel
 from latmond.canaries.backends.onnx.providers import CPU
 from latmond.canaries.backends.onnx.session import open_session, require_provider
 from latmond.canaries.backends.onnx.trace import read_trace
 from latmond.canaries.backends.onnx.writer import write_model
 from latmond.canaries.checks import Repeatable
 from latmond.canaries.models.feed_forward import shape_of
-from latmond.canaries.models.inputs import Tensor, make_inputs
-from latmond.canaries.models.signature import report
-from latmond.canaries.models.sweep_axes import named_axes
+from latmond.canaries.models.inputs import make_inputs
+from latmond.canaries.models.signature import Tensor, named_axes, report
 from latmond.core.text import describe
 from latmond.model.probes import BUILT_IN_MODELS, Canary, CanaryError, Reason
 
@@ -41,7 +40,7 @@ def _declared(arguments: list[Any]) -> list[Tensor]:
     return [Tensor(each.name, _DTYPES.get(each.type, each.type), each.shape or []) for each in arguments]
 
 
-class OnnxModel(Model):
+class OnnxModel(LoadedModel):
     def __init__(self, canary: Canary) -> None:
         require_provider(provider := canary.provider or CPU)
         self.runtime = f"onnxruntime {ort.__version__}, {provider}"

@@ -9,11 +9,10 @@ import numpy as np
 import wgpu
 from wgpu.backends import wgpu_native
 
-from latmond.canaries.backends import Model
+from latmond.canaries.backends import LoadedModel
 from latmond.canaries.backends.vulkan.adapters import Adapter, choose
 from latmond.canaries.models.feed_forward import Array, FeedForward, shape_of
-from latmond.canaries.models.inputs import Tensor
-from latmond.canaries.models.signature import report
+from latmond.canaries.models.signature import Tensor, report
 from latmond.core.gpus import list_gpus
 from latmond.model.probes import Canary
 
@@ -50,7 +49,7 @@ def _tick_seconds(device: Any) -> float | None:
     return nanoseconds * 1e-9 if _STAMPS in device.features and nanoseconds > 0 else None
 
 
-class VulkanModel(Model):
+class VulkanModel(LoadedModel):
     def __init__(self, canary: Canary) -> None:
         self.handle = device = _open(canary.device)
         self.shape = shape = shape_of(canary.model, canary.device)

@@ -9,7 +9,7 @@ from latmond.core.text import clean
 from latmond.workbench.analyze.series import names
 from latmond.workbench.analyze.series.clock import is_running_time
 from latmond.workbench.analyze.series.lengths import with_lengths
-from latmond.workbench.analyze.series.model import OTHER, Column, Hints, Kind, Series, Unit
+from latmond.workbench.analyze.series.model import OTHER, Column, Hints, Series, SeriesKind, Unit
 from latmond.workbench.analyze.series.tidy import tidy
 
 _EXAMPLES = "--unit, such as ms, s, tokens/s, bytes or MiB"
@@ -24,7 +24,7 @@ def _stated(column: Column) -> Unit | None:
     return column.unit or names.unit_in_name(column.name)
 
 
-def _kind(column: Column) -> Kind | None:
+def _kind(column: Column) -> SeriesKind | None:
     unit = _stated(column)
     return unit.kind if unit else names.kind_in_name(column.name)
 
@@ -42,7 +42,7 @@ def _asked_for(columns: Sequence[Column], wanted: str) -> list[Column]:
     return found
 
 
-def _usable(columns: Sequence[Column], kind: Kind | None) -> list[Column]:
+def _usable(columns: Sequence[Column], kind: SeriesKind | None) -> list[Column]:
     known = [column for column in columns if _kind(column) and kind in (None, _kind(column))]
     unknown = [column for column in columns if not _kind(column) and not _stated(column)]
     if len(columns) > 1:
@@ -87,7 +87,7 @@ def _resolve(column: Column, hints: Hints, singled_out: bool) -> Series:
     return tidy(column, kind, unit, hints.interval)
 
 
-def _passed_over(columns: Sequence[Column], running: Sequence[Column]) -> list[str]:
+def _notes_on_skipped(columns: Sequence[Column], running: Sequence[Column]) -> list[str]:
     """Names every column that is not judged, apart from those that number the rows or count tokens."""
     reasons = defaultdict(list)
     for column in running:
@@ -113,7 +113,7 @@ def _with_lengths(chosen: Sequence[Column], columns: Sequence[Column], hints: Hi
     return [
         with_lengths(column, beside)
         if (beside := counts.get((column.group, len(column.values))))
-        and (_kind(column) or hints.wanted) is Kind.LATENCY
+        and (_kind(column) or hints.wanted) is SeriesKind.LATENCY
         and not names.is_token_count(column.name)
         else column
         for column in chosen
@@ -137,14 +137,14 @@ def choose(columns: Sequence[Column], hints: Hints) -> tuple[list[Series], list[
             )
         chosen = _usable(rest, hints.wanted)
         taken.update(map(id, chosen))
-        notes = _passed_over([column for column in columns if id(column) not in taken], running)
+        notes = _notes_on_skipped([column for column in columns if id(column) not in taken], running)
     chosen = _with_lengths(chosen, columns, hints)
     found: list[Series] = []
     problems = []
     seen = Counter[str]()
     singled_out = len({column.name for column in chosen}) == 1
     bare = [c for c in chosen if not (c.problem or hints.unit or _stated(c))]
-    if bare := [column for column in bare if (hints.kind or _kind(column)) is Kind.MEMORY]:
+    if bare := [column for column in bare if (hints.kind or _kind(column)) is SeriesKind.MEMORY]:
         # A leak must pass a least size, so the unit changes the verdict.
         problems.append(
             f"nothing gives the unit of {_listed(bare)}; pass --unit bytes, KiB, MiB, MB or the like"

@@ -12,7 +12,7 @@ from latmond.core.text import clean
 from latmond.workbench.analyze.series import dates, names
 from latmond.workbench.analyze.series.frames import Frame
 from latmond.workbench.analyze.series.layout import Cell
-from latmond.workbench.analyze.series.model import Column, Hints, Kind
+from latmond.workbench.analyze.series.model import Column, Hints, SeriesKind
 
 _UNIX_YEARS = (9e8, 4.2e9)  # 1998 to 2103
 _SERIAL_YEARS = (36526, 73050)  # 2000 to 2099, in a spreadsheet's days
@@ -21,7 +21,7 @@ _LONG_RISE = 20  # rows; latencies that scatter never rise so often in a row
 
 
 @dataclass(frozen=True)
-class Clock:
+class RowTimes:
     index: int | None = None
     times: Sequence[float] | None = None
     dated: bool = False
@@ -59,7 +59,11 @@ def is_running_time(column: Column) -> bool:
     """It looks like a latency, but tells how late it is: `elapsed_s`, `cpu_time_s` or `started_ms`."""
     unit = column.unit or names.unit_in_name(column.name)
     kind = unit.kind if unit else names.kind_in_name(column.name)
-    if kind is not Kind.LATENCY or names.is_latency(column.name) or not (column.named and column.position):
+    if (
+        kind is not SeriesKind.LATENCY
+        or names.is_latency(column.name)
+        or not (column.named and column.position)
+    ):
         return False
     if unit and _UNIX_YEARS[0] < _first(column.values) * unit.scale < _UNIX_YEARS[1]:
         return True
@@ -90,28 +94,28 @@ def _unknown(name: str, cell: str) -> str:
     return f"{times} are in no known form, so rows are taken in order."
 
 
-def _from_numbers(index: int, column: Column) -> Clock:
+def _from_numbers(index: int, column: Column) -> RowTimes:
     if column.problem:
         raise InputError(column.problem)
     values, first = column.values, _first(column.values)
     unit = column.unit or names.unit_in_name(column.name)
     ticks = _ticks_since_1970(first)
-    if ticks and (not unit or unit.kind is not Kind.LATENCY or first * unit.scale > _UNIX_YEARS[0]):
-        return Clock(index, array("d", (value / ticks for value in values)), dated=True)
+    if ticks and (not unit or unit.kind is not SeriesKind.LATENCY or first * unit.scale > _UNIX_YEARS[0]):
+        return RowTimes(index, array("d", (value / ticks for value in values)), dated=True)
     if not unit and _SERIAL_YEARS[0] < first < _SERIAL_YEARS[1]:
         step = abs(_first(values[::-1]) - first) / max(1, len(values) - 1)
         if "date" in names.words(column.name) or (step < 0.5 and "elapsed" not in names.words(column.name)):
             times = array("d", (round((value - _SERIAL_1970) * dates.DAY, 3) for value in values))
-            return Clock(index, times, True, f"Read '{column.name}' as a spreadsheet's serial dates.")
-    if unit and unit.kind is Kind.LATENCY:
-        return Clock(index, array("d", (value * unit.scale for value in values)))
+            return RowTimes(index, times, True, f"Read '{column.name}' as a spreadsheet's serial dates.")
+    if unit and unit.kind is SeriesKind.LATENCY:
+        return RowTimes(index, array("d", (value * unit.scale for value in values)))
     if "date" in names.words(column.name) or abs(first) > _UNIX_YEARS[0]:
-        return Clock(index, note=_unknown(column.name, f"{first:.16g}"))
+        return RowTimes(index, note=_unknown(column.name, f"{first:.16g}"))
     known = column.name == "elapsed_time"  # psrecord's
-    return Clock(index, values, note=None if known else f"Read '{column.name}' as seconds.")
+    return RowTimes(index, values, note=None if known else f"Read '{column.name}' as seconds.")
 
 
-def _from_text(frame: Frame, day: int | None, hour: int | None, hints: Hints) -> Clock:
+def _from_text(frame: Frame, day: int | None, hour: int | None, hints: Hints) -> RowTimes:
     hours = None if hour is None else dates.parse_times_of_day(frame.cells(hour), frame.place)
     if day is None:
         if hour is not None and not hints.time_column and re.fullmatch(r"00?:\d\d", frame.sample(hour)[0]):
@@ -120,17 +124,17 @@ def _from_text(frame: Frame, day: int | None, hour: int | None, hints: Hints) ->
                 " For hours and minutes, name that column with --time-column."
                 " For minutes and seconds, call it 'elapsed'."
             )
-            return Clock(hour, note=note)
-        return Clock(hour, dates.across_midnight(hours or ()))
+            return RowTimes(hour, note=note)
+        return RowTimes(hour, dates.across_midnight(hours or ()))
     days = dates.parse_dates(frame.cells(day), frame.place, hints.dates)
     if hours and not any(at % dates.DAY > 0 for at in days):
-        return Clock(day, array("d", map(sum, zip(days, hours, strict=True))), dated=True, hour_index=hour)
-    return Clock(day, days, dated=True)
+        return RowTimes(day, array("d", map(sum, zip(days, hours, strict=True))), dated=True, hour_index=hour)
+    return RowTimes(day, days, dated=True)
 
 
 def find_clock(
     frame: Frame, types: Sequence[Cell | None], numeric: Mapping[int, Column], hints: Hints
-) -> Clock:
+) -> RowTimes:
     day, hour = (types.index(each) if each in types else None for each in (Cell.DATE, Cell.TIME_OF_DAY))
     if hints.time_column:
         index = find_column(frame, hints.time_column, "--time-column")
@@ -147,11 +151,13 @@ def find_clock(
         return _from_numbers(index, numeric[index])
     first = numeric.get(0)
     if first and not first.named and len(numeric) > 1 and all(a < b for a, b in pairwise(first.values)):
-        return Clock(0, note="Column 1 only rises, and is left out. If it is seconds, pass --time-column 1.")
+        return RowTimes(
+            0, note="Column 1 only rises, and is left out. If it is seconds, pass --time-column 1."
+        )
     for index, name in enumerate(frame.names):
         if types[index] is Cell.TEXT and names.is_clock(name):
-            return Clock(index, note=_unknown(name, frame.sample(index)[0]))
+            return RowTimes(index, note=_unknown(name, frame.sample(index)[0]))
     # A column that holds nothing but a unit's name, such as `minutes`.
     if first and len(numeric) > 1 and names.parse_unit(first.name) and is_running_time(first):
         return _from_numbers(0, first)
-    return Clock()
+    return RowTimes()

@@ -10,12 +10,12 @@ from typing import Any
 from latmond.core.errors import InputError
 from latmond.core.text import clean
 from latmond.workbench.analyze.series.dates import parse_dates
-from latmond.workbench.analyze.series.model import SECONDS, Column, Kind, Unit
+from latmond.workbench.analyze.series.model import SECONDS, Column, SeriesKind, Unit
 from latmond.workbench.analyze.series.numbers import is_missing
 
 Objects = Sequence[dict[str, Any]]
 
-_NANOSECONDS = Unit(Kind.LATENCY, 1e-9)
+_NANOSECONDS = Unit(SeriesKind.LATENCY, 1e-9)
 _LLAMA_RESULTS = {"test_time", "avg_ns", "stddev_ns", "avg_ts", "stddev_ts", "samples_ns", "samples_ts"}
 
 

@@ -12,7 +12,7 @@ Place = Callable[[int], str]
 """Says where the row of an index is in the file, such as `line 7`."""
 
 
-class Kind(StrEnum):
+class SeriesKind(StrEnum):
     LATENCY = "latency"
     THROUGHPUT = "throughput"
     MEMORY = "memory"
@@ -30,13 +30,13 @@ class DateOrder(StrEnum):
 
 @dataclass(frozen=True)
 class Unit:
-    kind: Kind | None
+    kind: SeriesKind | None
     """None for what no detector judges, such as watts."""
     scale: float = 1.0
     """To seconds, bytes or things a second."""
 
 
-SECONDS = Unit(Kind.LATENCY)
+SECONDS = Unit(SeriesKind.LATENCY)
 OTHER = Unit(None)
 
 
@@ -44,7 +44,7 @@ OTHER = Unit(None)
 class Hints:
     """The options that settle what a file leaves open."""
 
-    kind: Kind | None = None
+    kind: SeriesKind | None = None
     unit: Unit | None = None
     columns: Sequence[str] = ()
     time_column: str | None = None
@@ -54,7 +54,7 @@ class Hints:
     dates: DateOrder | None = None
 
     @property
-    def wanted(self) -> Kind | None:
+    def wanted(self) -> SeriesKind | None:
         """A unit implies its kind."""
         return self.kind or (self.unit.kind if self.unit else None)
 
@@ -93,7 +93,7 @@ class Series:
     """At least one sample, oldest first, with none missing."""
 
     name: str
-    kind: Kind
+    kind: SeriesKind
     values: Sequence[float]
     """Seconds or bytes. A throughput has become seconds per token."""
     has_unit: bool = True

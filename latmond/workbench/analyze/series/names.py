@@ -4,15 +4,15 @@ import re
 import unicodedata
 
 from latmond.core.units import GIB, KIB, MIB, TIB
-from latmond.workbench.analyze.series.model import OTHER, Kind, Unit
+from latmond.workbench.analyze.series.model import OTHER, SeriesKind, Unit
 
 
-def _units(kind: Kind, scales: dict[str, float]) -> dict[str, Unit]:
+def _units(kind: SeriesKind, scales: dict[str, float]) -> dict[str, Unit]:
     return {name: Unit(kind, scale) for names, scale in scales.items() for name in names.split()}
 
 
 _UNITS = _units(
-    Kind.LATENCY,
+    SeriesKind.LATENCY,
     {
         "ns nsec nanos nanoseconds": 1e-9,
         "us μs usec usecs micros microseconds": 1e-6,
@@ -25,7 +25,7 @@ _UNITS = _units(
         "year years": 365 * 86400,
     },
 ) | _units(
-    Kind.MEMORY,
+    SeriesKind.MEMORY,
     {"b byte bytes": 1, "kb kilobytes": 1e3, "mb megabytes": 1e6, "gb gigabytes": 1e9, "tb": 1e12}
     | {"kib ki": KIB, "mib mi": MIB, "gib gi": GIB, "tib ti": TIB},
 )
@@ -38,16 +38,16 @@ _RATE = re.compile(r"\bper (s|sec|second|min|minute|h|hour)\b|\b([kmg]i?b|bytes)
 _OTHER = {"%", "percent", "pct", "ratio", "w", "watts", "hz", "mhz", "hertz", "celsius", "count"}
 _OTHER_ANYWHERE = {"%", "clocks", "temperature", "utilization"}
 _KINDS = {
-    Kind.THROUGHPUT: {"throughput"},
-    Kind.LATENCY: {"latency", "latencies", "duration", "ttft", "itl", "tpot", "rtt", "delay", "time"},
-    Kind.MEMORY: {"memory", "mem", "ram", "vram", "gtt", "rss", "pss", "uss", "vsz", "heap", "swap"}
+    SeriesKind.THROUGHPUT: {"throughput"},
+    SeriesKind.LATENCY: {"latency", "latencies", "duration", "ttft", "itl", "tpot", "rtt", "delay", "time"},
+    SeriesKind.MEMORY: {"memory", "mem", "ram", "vram", "gtt", "rss", "pss", "uss", "vsz", "heap", "swap"}
     | {"res", "virt", "resident", "footprint"},
 }
 _STAMPS = {"timestamp", "date", "datetime", "unixtime"}
 _CLOCKS = _STAMPS | {"time", "ts", "t", "elapsed", "uptime", "epoch", "unix", "seconds", "when"}
 _COUNTERS = {"index", "idx", "id", "i", "n", "run", "iteration", "iter", "step", "sample", "pid", "nproc"}
 _COUNTERS |= {"epoch"}
-_DURATIONS = _KINDS[Kind.LATENCY] - {"time"}
+_DURATIONS = _KINDS[SeriesKind.LATENCY] - {"time"}
 _SPANS = _DURATIONS | {"elapsed", "uptime", "etime", "runtime", "took", "real"}
 _TRAFFIC = {"sent", "received", "recv", "rx", "tx", "read", "write", "written", "downloaded", "uploaded"}
 _TOKENS = re.compile(
@@ -68,7 +68,7 @@ def parse_unit(text: str) -> Unit | None:
     """From `ms`, `MiB`, `tokens/s` or `ms/token`."""
     phrase = " ".join(words(text))
     if _THROUGHPUT.fullmatch(phrase):
-        return Unit(Kind.THROUGHPUT)
+        return Unit(SeriesKind.THROUGHPUT)
     return _UNITS.get(re.sub(r" per (token|tok|it|op|run)$", "", phrase))
 
 
@@ -78,7 +78,7 @@ def _unit_in_name(name: str) -> Unit | None:
         if unit := parse_unit(bracketed):
             return unit
     if _THROUGHPUT.search(phrase := " ".join(parts)):
-        return Unit(Kind.THROUGHPUT)
+        return Unit(SeriesKind.THROUGHPUT)
     if _RATE.search(phrase) or _OTHER.intersection(parts[-1:]) or _OTHER_ANYWHERE.intersection(parts):
         return OTHER
     if re.search(r"(seconds|bytes) (total|sum|bucket)$", phrase):  # Prometheus's counters
@@ -91,11 +91,11 @@ def _unit_in_name(name: str) -> Unit | None:
 
 def unit_in_name(name: str) -> Unit | None:
     unit = _unit_in_name(name)
-    traffic = _TRAFFIC.intersection(words(name)) and kind_in_name(name) is not Kind.MEMORY
-    return OTHER if unit and unit.kind is Kind.MEMORY and traffic else unit
+    traffic = _TRAFFIC.intersection(words(name)) and kind_in_name(name) is not SeriesKind.MEMORY
+    return OTHER if unit and unit.kind is SeriesKind.MEMORY and traffic else unit
 
 
-def kind_in_name(name: str) -> Kind | None:
+def kind_in_name(name: str) -> SeriesKind | None:
     parts = words(name)
     return next((kind for kind, signs in _KINDS.items() if signs.intersection(parts)), None)
 

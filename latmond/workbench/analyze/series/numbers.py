@@ -11,7 +11,7 @@ from functools import lru_cache
 from latmond.core.errors import InputError
 from latmond.core.text import clean
 from latmond.core.units import parse_duration
-from latmond.workbench.analyze.series.model import OTHER, SECONDS, Decimal, Kind, Place, Unit
+from latmond.workbench.analyze.series.model import OTHER, SECONDS, Decimal, Place, SeriesKind, Unit
 from latmond.workbench.analyze.series.names import parse_unit
 
 _MISSING = re.compile(
@@ -65,11 +65,11 @@ def may_group_with_points(text: str) -> bool:
 
 
 @lru_cache(maxsize=256)
-def _unit(suffix: str, kind: Kind | None) -> Unit:
+def _unit(suffix: str, kind: SeriesKind | None) -> Unit:
     """A lone letter needs the kind: top, free and du write `M` for MiB, and Go writes `m` for minutes."""
-    if kind is Kind.MEMORY and suffix.lower() in ("k", "m", "g", "t"):
+    if kind is SeriesKind.MEMORY and suffix.lower() in ("k", "m", "g", "t"):
         suffix += "iB"
-    elif kind is Kind.LATENCY and suffix == "m":
+    elif kind is SeriesKind.LATENCY and suffix == "m":
         suffix = "min"
     return parse_unit(suffix) or OTHER
 
@@ -87,14 +87,14 @@ def _duration(cell: str) -> float | None:
     return parse_duration(cell.replace(",", ".")) if _IN_TERMS.fullmatch(cell) else None
 
 
-def _parse(cell: str, mark: Decimal | None, kind: Kind | None) -> tuple[float, Unit | None]:
+def _parse(cell: str, mark: Decimal | None, kind: SeriesKind | None) -> tuple[float, Unit | None]:
     """Raises ValueError with the end of a sentence about the cell."""
     if not (match := _NUMBER.fullmatch(unicodedata.normalize("NFKC", cell))):
         if is_missing(cell):
             return math.nan, None
         if (seconds := _duration(cell)) is not None:
             return seconds, SECONDS
-        if kind is Kind.MEMORY and (used := _USED_OF_LIMIT.fullmatch(cell)):
+        if kind is SeriesKind.MEMORY and (used := _USED_OF_LIMIT.fullmatch(cell)):
             return _parse(used[1], mark, kind)
         raise ValueError("is not a number; correct or empty the cell")
     digits = match[1]
@@ -116,7 +116,7 @@ def looks_cut(cell: str, above: Sequence[str]) -> bool:
 
 
 def parse_numbers(
-    cells: Sequence[str], place: Place, mark: Decimal | None, kind: Kind | None
+    cells: Sequence[str], place: Place, mark: Decimal | None, kind: SeriesKind | None
 ) -> tuple[Sequence[float], Unit | None]:
     """The values, and their unit if the cells carry any. Each cell may have its own: `950 ms`, `1.2 s`."""
     if mark is Decimal.POINT:

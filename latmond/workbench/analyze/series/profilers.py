@@ -9,9 +9,9 @@ from itertools import islice
 from latmond.core.errors import InputError
 from latmond.core.text import clean
 from latmond.core.units import MIB
-from latmond.workbench.analyze.series.model import Column, Kind, Unit
+from latmond.workbench.analyze.series.model import Column, SeriesKind, Unit
 
-_MIB = Unit(Kind.MEMORY, MIB)
+_MIB = Unit(SeriesKind.MEMORY, MIB)
 
 
 def _numbers(line: str, number: int, fields: slice, layout: str) -> list[float]:

@@ -12,11 +12,11 @@ from latmond.core.text import clean
 from latmond.core.units import MIB
 from latmond.workbench.analyze.series import names
 from latmond.workbench.analyze.series.cells import column_types, why_unread
-from latmond.workbench.analyze.series.clock import Clock, find_clock, find_column
+from latmond.workbench.analyze.series.clock import RowTimes, find_clock, find_column
 from latmond.workbench.analyze.series.documents import llama_bench_runs
 from latmond.workbench.analyze.series.frames import Frame, read_frames
 from latmond.workbench.analyze.series.layout import Cell
-from latmond.workbench.analyze.series.model import MAX_SERIES, OTHER, Column, Decimal, Hints, Kind, Unit
+from latmond.workbench.analyze.series.model import MAX_SERIES, OTHER, Column, Decimal, Hints, SeriesKind, Unit
 from latmond.workbench.analyze.series.numbers import (
     decimal_mark,
     is_missing,
@@ -26,7 +26,7 @@ from latmond.workbench.analyze.series.numbers import (
 )
 
 # psrecord says MB, or nothing, and means MiB.
-_PSRECORD = dict.fromkeys(("mem_real", "mem_virtual"), Unit(Kind.MEMORY, MIB))
+_PSRECORD = dict.fromkeys(("mem_real", "mem_virtual"), Unit(SeriesKind.MEMORY, MIB))
 _LABELS = {"index", "gpu", "uuid", "pid", "name", "host", "instance", "device", "series", "metric", "process"}
 _LABELS |= {"model", "canary", "pod", "container", "gpu uuid", "pci bus id", "process name"}
 
@@ -68,7 +68,7 @@ def _numeric(frame: Frame, types: Sequence[Cell | None], hints: Hints) -> dict[i
     return columns
 
 
-def _keys(frame: Frame, types: Sequence[Cell | None], clock: Clock, hints: Hints) -> list[int]:
+def _keys(frame: Frame, types: Sequence[Cell | None], clock: RowTimes, hints: Hints) -> list[int]:
     """The columns that tell apart series whose rows take turns, such as those of two GPUs."""
     if hints.split_by:
         return [find_column(frame, wanted, "--split-by") for wanted in hints.split_by]

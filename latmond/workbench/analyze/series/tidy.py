@@ -7,7 +7,7 @@ from itertools import compress, pairwise
 
 from latmond.core.errors import InputError
 from latmond.core.text import clean
-from latmond.workbench.analyze.series.model import Column, Kind, Series, Unit
+from latmond.workbench.analyze.series.model import Column, Series, SeriesKind, Unit
 from latmond.workbench.analyze.series.names import is_free_memory
 
 _LARGEST = 1e30  # keeps every sum and square finite
@@ -46,16 +46,16 @@ def _in_time_order(
     return array("I", map(rows.__getitem__, order)), array("d", map(times.__getitem__, order))
 
 
-def _in_base_units(column: Column, kind: Kind, scale: float) -> tuple[Sequence[float], list[bool]]:
+def _in_base_units(column: Column, kind: SeriesKind, scale: float) -> tuple[Sequence[float], list[bool]]:
     """The values, and which of them are usable."""
-    if kind is Kind.THROUGHPUT:
+    if kind is SeriesKind.THROUGHPUT:
         values = array("d", (1 / (value * scale) if value > 0 else -1 for value in column.values))
         return values, [0 < value < _LARGEST for value in values]
     values = array("d", (value * scale for value in column.values))
     return values, [0 <= value < _LARGEST for value in values]
 
 
-def tidy(column: Column, kind: Kind, unit: Unit | None, interval: float | None) -> Series:
+def tidy(column: Column, kind: SeriesKind, unit: Unit | None, interval: float | None) -> Series:
     notes = list(column.notes)
     values, kept = _in_base_units(column, kind, unit.scale if unit else 1.0)
     if not any(kept):
@@ -76,7 +76,7 @@ def tidy(column: Column, kind: Kind, unit: Unit | None, interval: float | None) 
             f"no row of '{clean(column.title)}' has a usable time; see --time-column and --interval"
         )
     if dropped := kept.count(False):
-        below = "not above 0" if kind is Kind.THROUGHPUT else "negative"
+        below = "not above 0" if kind is SeriesKind.THROUGHPUT else "negative"
         notes.append(f"Left out {dropped:,} of {len(kept):,} values: missing, {below} or without a time.")
     rows = array("I", compress(rows, kept))
     if times:
@@ -86,10 +86,10 @@ def tidy(column: Column, kind: Kind, unit: Unit | None, interval: float | None) 
                 f"{ties:,} samples repeat the time before. If the rows mix several series, pass --split-by; "
                 "if the times are rounded, --interval."
             )
-    free = kind is Kind.MEMORY and is_free_memory(column.name)
+    free = kind is SeriesKind.MEMORY and is_free_memory(column.name)
     values = array("d", map(values.__getitem__, rows))
     series = Series(column.title, kind, values, unit is not None, times or None, dated, free, notes)
-    if not column.lengths or kind is not Kind.LATENCY:
+    if not column.lengths or kind is not SeriesKind.LATENCY:
         return series
     lengths = array("d", map(column.lengths.__getitem__, rows))
     return replace(series, lengths=lengths, lengths_from=column.lengths_from)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from latmond.canaries.backends.onnx.trace import read_trace
 from latmond.core.stats import median
 from latmond.core.units import GIB, MIB
-from latmond.workbench.profile.compare import Entry, rank, saved_entry, speedup, winners
+from latmond.workbench.profile.compare import Candidate, rank, saved_entry, speedup, winners
 from latmond.workbench.profile.files import Saved
 from latmond.workbench.profile.grading import Budget, assess, best_batches, score
 from latmond.workbench.profile.measure import Profile
@@ -42,7 +42,7 @@ def entry(rng, factor=1.0, memory=MIB, drift=(1,) * 8):
     """Each process has its own luck, far larger than the noise between turns."""
     lucks = [factor * shared * rng.lognormvariate(0, 0.04) for shared in drift]
     rounds = [[luck * rng.lognormvariate(0, 0.01) for _ in range(5)] for luck in lucks]
-    return Entry(
+    return Candidate(
         str(factor),
         TARGET,
         [each for turns in rounds for each in turns],

@@ -4,13 +4,12 @@ import pwd
 import pytest
 
 from latmond.core.errors import InputError
-from latmond.settings.file import default_file
-from latmond.settings.load import load
+from latmond.settings.load import default_file, load
 
 
 def test_a_closed_settings_folder_stops_the_service_and_nobody_else(tmp_path, monkeypatch):
     shared, me = tmp_path / "etc/latmond.toml", os.geteuid()
-    monkeypatch.setattr("latmond.settings.file._SHARED", shared)
+    monkeypatch.setattr("latmond.settings.load._SHARED", shared)
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
     monkeypatch.setenv("STATE_DIRECTORY", str(tmp_path))
     assert default_file() is None
