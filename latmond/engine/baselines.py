@@ -47,16 +47,16 @@ class BaselineRegistry:
 
     def update(self, conditions: BaselineKey, baseline: Baseline, now: float) -> None:
         self._live[conditions] = baseline
-        if not (norm := baseline.norm):
+        if not (thresholds := baseline.thresholds):
             return
         last = self._records.pop(conditions, None)
         reference = last.reference if last else self._reference(conditions)
-        seconds, regressed = math.exp(norm.level), bool(last and last.regressed)
-        if reference and not norm.provisional:
+        seconds, regressed = math.exp(thresholds.level), bool(last and last.regressed)
+        if reference and not thresholds.provisional:
             tolerated = (reference.tolerated_ratio - 1) * (_RECOVERED if regressed else 1)
             regressed = seconds > reference.seconds * (1 + tolerated)
         self._records[conditions] = BaselineRecord(
-            conditions, now, seconds, norm.provisional, math.exp(norm.gate), reference, regressed
+            conditions, now, seconds, thresholds.provisional, math.exp(thresholds.slow), reference, regressed
         )
         self._changed.add(conditions)
         if len(self._records) > MAX_BASELINES:
@@ -81,5 +81,7 @@ class BaselineRegistry:
     def _stored(self, conditions: BaselineKey) -> BaselineRecord:
         """A live baseline is refitted only now and then, so its figure lags the samples that are stored."""
         record, state = self._records[conditions], self._live[conditions].state()
-        norm = Baseline.restore(state).norm
-        return replace(record, state=state, seconds=math.exp(norm.level) if norm else record.seconds)
+        thresholds = Baseline.restore(state).thresholds
+        return replace(
+            record, state=state, seconds=math.exp(thresholds.level) if thresholds else record.seconds
+        )

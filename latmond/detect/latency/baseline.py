@@ -21,7 +21,7 @@ MAX_WAITING = 200
 REFIT_SHARE = 0.04  # of the samples learned
 
 GATE_SPREADS = 1.3
-TAIL = 0.98  # the gate also clears this quantile, for devices that have slow bursts
+TAIL = 0.98  # the slow also clears this quantile, for devices that have slow bursts
 MIN_GATE = math.log(1.1)
 MAX_GATE = math.log(1.45)
 PROVISIONAL_GATE = math.log(2.0)
@@ -33,32 +33,32 @@ STALLS = (math.log(1.8), math.log(3.5))
 LONE_STALL = math.log(2.0)  # a busy sibling hyperthread nearly halves a probe's speed now and then
 STALL_MARGIN = math.log(1.5)  # above the tail
 SCATTER = math.log(1.4)
-EXIT = 0.75  # of the gate
+EXIT = 0.75  # of the slow
 
 
 @dataclass(frozen=True)
-class Norm:
-    """A fitted baseline. `gate`, `sharp`, `tail`, `stall` and `creep` are distances above `level`."""
+class Thresholds:
+    """A fitted baseline. `slow`, `sharp`, `tail`, `stall` and `creep` are distances above `level`."""
 
     level: float
     spread: float
-    gate: float
-    sharp: float
+    slow: float
+    step: float
     tail: float
     stall: float
     lone_stall: float
     """What a stall must pass to count towards an alarm, unless it follows another."""
     scatter: float
-    creep: float
+    drift: float
     """How far the learned samples have risen since the level was pinned."""
     slow_rate: float
-    """The share of normal samples beyond the gate."""
+    """The share of normal samples beyond the slow."""
     stall_rate: float
     provisional: bool
 
     @property
-    def exit_gate(self) -> float:
-        return EXIT * self.gate
+    def clear(self) -> float:
+        return EXIT * self.slow
 
 
 def _stored_level(steps: object) -> float:
@@ -71,7 +71,7 @@ class Baseline:
     """The latest healthy samples. Each waits before it is learned, so that it can still be withdrawn."""
 
     def __init__(self, first_fit: int = FIRST_VERDICT, *, under_load: bool = False) -> None:
-        self.norm: Norm | None = None
+        self.thresholds: Thresholds | None = None
         self.under_load = under_load
         """It stands in until there is a calm one, and stays provisional."""
         self._first_fit = first_fit
@@ -114,7 +114,7 @@ class Baseline:
     def tune(self, sensitivity: float) -> None:
         if sensitivity != self._sensitivity:
             self._sensitivity = sensitivity
-            if self.norm:
+            if self.thresholds:
                 self._fit()
 
     def offer(self, value: float, *, in_doubt: bool = False) -> None:
@@ -145,29 +145,29 @@ class Baseline:
         # A short history has not yet shown how far the level wanders, unless the device is steady.
         steady, restless = STEADY_SPREADS
         allowance = (CAPACITY / count) ** (clamp((width - steady) / (restless - steady), 0, 1) / 2)
-        gate = clamp(max(GATE_SPREADS * width * allowance, tail), MIN_GATE, MAX_GATE)
+        slow = clamp(max(GATE_SPREADS * width * allowance, tail), MIN_GATE, MAX_GATE)
         provisional = count < SETTLED or self.under_load
         if provisional:
             proved = count >= EARLY_SAMPLES and max(width, tail) <= EARLY_SPREAD and not self.under_load
-            gate = EARLY_GATE if proved else PROVISIONAL_GATE
-        gate = self._scaled(gate)
+            slow = EARLY_GATE if proved else PROVISIONAL_GATE
+        slow = self._scaled(slow)
         stall = self._scaled(STALLS[0] if count < SETTLED else clamp(tail + STALL_MARGIN, *STALLS))
         if count == CAPACITY:
             # Pinned by the first full window, so that creep adds up.
             if self._ceiling is None:
                 self._ceiling = level
             level = min(level, self._ceiling)
-        self.norm = Norm(
+        self.thresholds = Thresholds(
             level=level,
             spread=width,
-            gate=gate,
-            sharp=max(gate, self._scaled(SHARP)),
+            slow=slow,
+            step=max(slow, self._scaled(SHARP)),
             tail=tail,
             stall=stall,
             lone_stall=max(stall, self._scaled(LONE_STALL)),
             scatter=self._scaled(SCATTER),
-            creep=middle - level,
-            slow_rate=1 - bisect_right(ordered, middle + gate) / count,
+            drift=middle - level,
+            slow_rate=1 - bisect_right(ordered, middle + slow) / count,
             stall_rate=1 - bisect_right(ordered, level + stall) / count,
             provisional=provisional,
         )

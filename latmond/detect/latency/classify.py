@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from latmond.core.stats import clamp, median, quantile, spread
-from latmond.detect.latency.baseline import Norm
+from latmond.detect.latency.baseline import Thresholds
 from latmond.model.verdicts import Signal
 
 SCATTER_TAIL = 0.25  # quartiles, which lone stalls do not move
 SCATTER_SPREADS = 2.0
 
-LEVEL_WINDOW = 60
+SHAPE_WINDOW = 60
 SPIKE_WINDOWS = (30, 120)  # the first few stalls of an incident are always close together
 SPIKE_SHARES = (0.08, 0.35)
 
@@ -28,7 +28,7 @@ class Outline:
     """Evenly spaced samples of an incident and its `lead_in`, which show a ramp too slow for the windows."""
 
     def __init__(self, lead_in: Sequence[float]) -> None:
-        self.origin = median(lead_in[:LEVEL_WINDOW])
+        self.origin = median(lead_in[:SHAPE_WINDOW])
         self.values: list[float] = []
         self.stride, self.seen = 1, 0
         for value in lead_in:
@@ -42,58 +42,58 @@ class Outline:
             self.values, self.stride = self.values[::2], 2 * self.stride
 
 
-def is_scattered(ordered: Sequence[float], norm: Norm, *, past: float = 0.0) -> bool:
+def is_scattered(ordered: Sequence[float], thresholds: Thresholds, *, past: float = 0.0) -> bool:
     """Far more varied than the baseline, and on the slow side of it."""
-    wide = spread(ordered, SCATTER_TAIL) > max(norm.scatter, SCATTER_SPREADS * norm.spread)
-    return wide and quantile(ordered, 1 - SCATTER_TAIL) > norm.level + max(norm.exit_gate, past)
+    wide = spread(ordered, SCATTER_TAIL) > max(thresholds.scatter, SCATTER_SPREADS * thresholds.spread)
+    return wide and quantile(ordered, 1 - SCATTER_TAIL) > thresholds.level + max(thresholds.clear, past)
 
 
 def describe(
-    history: Sequence[float], outline: Outline, age: int, norm: Norm, *, rising: bool = False
+    history: Sequence[float], outline: Outline, age: int, thresholds: Thresholds, *, rising: bool = False
 ) -> dict[Signal, str]:
     """A phrase for each signal that fits an incident of `age` samples, which was `rising`. Never empty."""
-    ordered = sorted(history[-min(age, LEVEL_WINDOW) :])
+    ordered = sorted(history[-min(age, SHAPE_WINDOW) :])
     middle = quantile(ordered, 0.5)
-    slow = middle > norm.level + norm.exit_gate
+    slow = middle > thresholds.level + thresholds.clear
     wider = history[-int(clamp(age, *SPIKE_WINDOWS)) :]
-    limit = max(middle, norm.level) + norm.stall
+    limit = max(middle, thresholds.level) + thresholds.stall
     stalls = sum(value > limit for value in wider)
     least, most = SPIKE_SHARES
-    spiky = (least * max(len(wider), LEVEL_WINDOW) if slow else 1) <= stalls <= most * len(wider)
+    spiky = (least * max(len(wider), SHAPE_WINDOW) if slow else 1) <= stalls <= most * len(wider)
     # Lone stalls explain a wide spread only if the other probes are steady.
-    scattered = is_scattered([value for value in ordered if value <= limit or not spiky], norm)
+    scattered = is_scattered([value for value in ordered if value <= limit or not spiky], thresholds)
     found = {}
     if slow:
-        ratio = math.exp(middle - norm.level)
+        ratio = math.exp(middle - thresholds.level)
         found[Signal.SLOWDOWN] = f"{ratio:.1f}x slower than its baseline over {len(ordered)} probes"
     if spiky and not scattered:
         found[Signal.SPIKES] = f"{stalls} of the last {len(wider)} probes stalled"
     if scattered:
-        now, usual = math.exp(spread(ordered)), math.exp(norm.spread)
+        now, usual = math.exp(spread(ordered)), math.exp(thresholds.spread)
         found[Signal.VARIANCE] = f"latency varies {now:.1f}-fold, against {usual:.1f}-fold normally"
     elif not found:  # Its spread may be no wider than usual, so that would be no evidence.
-        worst = math.exp(max(wider) - norm.level)
+        worst = math.exp(max(wider) - thresholds.level)
         found[Signal.VARIANCE] = f"latency reached {worst:.1f}x its baseline in the last {len(wider)} probes"
     # A slow ramp is well under way before its alarm. After a short lead-in, the origin is itself slow.
-    origin = max(norm.level, outline.origin) if outline.seen - age > LEVEL_WINDOW else norm.level
+    origin = max(thresholds.level, outline.origin) if outline.seen - age > SHAPE_WINDOW else thresholds.level
     least_rise = 0 if rising else MIN_TREND_SHARE * (middle - origin)
-    if slow and (trend := _trend(history, outline, least_rise, norm)):
+    if slow and (trend := _trend(history, outline, least_rise, thresholds)):
         found[Signal.TREND] = trend
     return found
 
 
-def _trend(history: Sequence[float], outline: Outline, least: float, norm: Norm) -> str | None:
-    if outline.seen > max(TREND_WINDOWS) and (rise := _ramp(outline.values, norm)) and rise >= least:
+def _trend(history: Sequence[float], outline: Outline, least: float, thresholds: Thresholds) -> str | None:
+    if outline.seen > max(TREND_WINDOWS) and (rise := _ramp(outline.values, thresholds)) and rise >= least:
         return f"rose by {math.expm1(rise):.0%} over the last {outline.seen} probes"
     for window in TREND_WINDOWS:
-        if window <= len(history) and (rise := _ramp(history[-window:], norm)) and rise >= least:
+        if window <= len(history) and (rise := _ramp(history[-window:], thresholds)) and rise >= least:
             return f"rose by {math.expm1(rise):.0%} over the last {window} probes"
-    if norm.creep >= max(least, MIN_TREND_GATES * norm.gate):
-        return f"crept up by {math.expm1(norm.creep):.0%} since its baseline was learned"
+    if thresholds.drift >= max(least, MIN_TREND_GATES * thresholds.slow):
+        return f"crept up by {math.expm1(thresholds.drift):.0%} since its baseline was learned"
     return None
 
 
-def _ramp(values: Sequence[float], norm: Norm) -> float | None:
+def _ramp(values: Sequence[float], thresholds: Thresholds) -> float | None:
     """The rise from the first quarter's median to the last's, if every quarter has a part in it."""
     size = len(values) // TREND_PARTS
     parts = [
@@ -101,7 +101,9 @@ def _ramp(values: Sequence[float], norm: Norm) -> float | None:
     ]
     levels = [quantile(part, 0.5) for part in parts]
     rise = levels[-1] - levels[0]
-    if rise < MIN_TREND_GATES * norm.gate or any(b - a < MIN_PART_RISE * rise for a, b in pairwise(levels)):
+    if rise < MIN_TREND_GATES * thresholds.slow or any(
+        b - a < MIN_PART_RISE * rise for a, b in pairwise(levels)
+    ):
         return None
     noise = median(spread(part, SCATTER_TAIL) for part in parts)
     return rise if rise > MIN_TREND_SCATTERS * noise else None

@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 
 from latmond.core.stats import clamp
-from latmond.detect.latency.baseline import Norm
+from latmond.detect.latency.baseline import Thresholds
 
-SHARP_LIMIT = 5.0
+STEP_LIMIT = 5.0
 STEPS = (-0.5, 1.0)  # a fast probe says less: under contention many still slip through
 FULL_STEP = 0.55  # of the sharp gate: a sample this far from it counts in full
 LASTING_LIMIT = 80.0
@@ -34,21 +34,21 @@ class Onset:
     def __init__(self) -> None:
         self.score = 0.0
         """That of the leading sum. At 1 it raises the alarm."""
-        self._sharp, self._lasting, self._stalls = _Sum(), _Sum(), _Sum()
+        self._step, self._lasting, self._stalls = _Sum(), _Sum(), _Sum()
         self._after_stall = False
 
-    def add(self, excess: float, norm: Norm) -> None:
-        step = (excess - norm.sharp) / (FULL_STEP * norm.sharp)
-        self._sharp.add(clamp(step, *STEPS) / SHARP_LIMIT)
-        self._lasting.add((1 if excess > norm.gate else -1) / LASTING_LIMIT)
-        usual = clamp(norm.stall_rate, *USUAL_STALL_RATES)
+    def add(self, excess: float, thresholds: Thresholds) -> None:
+        step = (excess - thresholds.step) / (FULL_STEP * thresholds.step)
+        self._step.add(clamp(step, *STEPS) / STEP_LIMIT)
+        self._lasting.add((1 if excess > thresholds.slow else -1) / LASTING_LIMIT)
+        usual = clamp(thresholds.stall_rate, *USUAL_STALL_RATES)
         bad = max(MIN_BAD_STALL_RATE, BAD_STALL_FACTOR * usual)
-        counts = excess > (norm.stall if self._after_stall else norm.lone_stall)
-        self._after_stall = excess > norm.stall
+        counts = excess > (thresholds.stall if self._after_stall else thresholds.lone_stall)
+        self._after_stall = excess > thresholds.stall
         odds = bad / usual if counts else (1 - bad) / (1 - usual)
         self._stalls.add(math.log(odds) / STALL_LIMIT)
         # Rounded, so that five fifths make a whole.
-        self.score = round(max(self._sharp.score, self._lasting.score, self._stalls.score), 9)
+        self.score = round(max(self._step.score, self._lasting.score, self._stalls.score), 9)
 
     @property
     def suspect(self) -> bool:
@@ -62,4 +62,4 @@ class Onset:
     @property
     def age(self) -> int:
         """Samples since the leading sum was last zero, which dates the onset."""
-        return max(self._sharp, self._lasting, self._stalls, key=lambda each: each.score).age
+        return max(self._step, self._lasting, self._stalls, key=lambda each: each.score).age

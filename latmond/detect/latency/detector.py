@@ -7,16 +7,16 @@ from itertools import islice
 
 from latmond.core.stats import clamp, median
 from latmond.detect.latency.baseline import FIRST_VERDICT as FIRST_VERDICT
-from latmond.detect.latency.baseline import HELD_BACK, LOG_LIMIT, MAX_WAITING, Baseline, Norm
+from latmond.detect.latency.baseline import HELD_BACK, LOG_LIMIT, MAX_WAITING, Baseline, Thresholds
 from latmond.detect.latency.classify import TREND_WINDOWS, Outline, describe, is_scattered
 from latmond.detect.latency.cusum import Onset
-from latmond.detect.latency.user_rules import LatencyOptions, Limits
+from latmond.detect.latency.user_rules import LatencyOptions, UserRules
 from latmond.model.verdicts import LatencyVerdict, Signal
 
 GAP_INTERVALS = 5
 _SHORTEST_GAP_SECONDS = 5.0
 
-LEVEL_WINDOW = 5
+RATIO_WINDOW = 5
 SHAPE_WINDOW = 60
 SHAPE_EVERY = 5  # samples between two looks at the longer windows
 RENAME_SHARE = 0.02  # of an incident's samples: an old one changes its shape slowly
@@ -47,7 +47,7 @@ class _Incident:
     named_at: int = 0
     evidence: dict[Signal, str] = field(default_factory=dict)
 
-    def ends_with(self, slow: bool, norm: Norm) -> bool:
+    def ends_with(self, slow: bool, thresholds: Thresholds) -> bool:
         self.samples += 1
         self.slow_samples += slow
         if slow or not self.span:
@@ -56,8 +56,8 @@ class _Incident:
         needed = clamp(CALM_GAPS * (self.span + self.samples) / 2 / max(1, self.slow_samples), *CALM_SAMPLES)
         if slow:
             setback = SETBACK * needed
-            if norm.slow_rate:
-                setback = min(setback, MAX_USUAL_SETBACK / norm.slow_rate)
+            if thresholds.slow_rate:
+                setback = min(setback, MAX_USUAL_SETBACK / thresholds.slow_rate)
             self.calm = max(0.0, self.calm - setback)
         else:
             self.calm += 1
@@ -69,11 +69,11 @@ class LatencyDetector:
         self.verdict = LatencyVerdict()
         self.options = LatencyOptions()
         """May be replaced at any time."""
-        self._calm = baseline if baseline and not baseline.under_load else Baseline()
-        self._stand_in = baseline if baseline and baseline.under_load else Baseline(under_load=True)
+        self._calm_baseline = baseline if baseline and not baseline.under_load else Baseline()
+        self._busy_baseline = baseline if baseline and baseline.under_load else Baseline(under_load=True)
         self._history: deque[float] = deque(maxlen=max(TREND_WINDOWS))
-        self._latest: deque[float] = deque(maxlen=LEVEL_WINDOW)
-        self._limits = Limits()
+        self._latest: deque[float] = deque(maxlen=RATIO_WINDOW)
+        self._user_rules = UserRules()
         self._onset = Onset()
         self._incident: _Incident | None = None
         self._seen = 0
@@ -83,7 +83,11 @@ class LatencyDetector:
     @property
     def baseline(self) -> Baseline:
         """The one that probes are judged against. Learning afresh replaces the object."""
-        return self._stand_in if self._stand_in.norm and not self._calm.norm else self._calm
+        return (
+            self._busy_baseline
+            if self._busy_baseline.thresholds and not self._calm_baseline.thresholds
+            else self._calm_baseline
+        )
 
     def set_aside(self) -> Baseline:
         """The baseline, for a later detector. The last few probes may belong to what comes next."""
@@ -102,17 +106,17 @@ class LatencyDetector:
         self._seen += 1
         self._history.append(value)
         self._latest.append(value)
-        self._limits.observe(seconds, self.options)
+        self._user_rules.observe(seconds, self.options)
         level = median(self._latest)
         baseline = self.baseline
         baseline.tune(self.options.sensitivity)
-        if norm := baseline.norm:
+        if thresholds := baseline.thresholds:
             if self._incident:
-                self._follow(self._incident, value, level, norm)
+                self._follow(self._incident, value, level, thresholds)
             else:
-                self._watch(value, norm)
+                self._watch(value, thresholds)
             comparable = busy == baseline.under_load and not (disturbed or self._incident)
-            gain = norm.level - level if comparable else 0.0
+            gain = thresholds.level - level if comparable else 0.0
             self._faster = self._faster + 1 if gain > FASTER else 0
             self._much_faster = self._much_faster + 1 if gain > MUCH_FASTER else 0
         self._learn(value, disturbed=disturbed, busy=busy)
@@ -127,38 +131,43 @@ class LatencyDetector:
         """Samples on the two sides of a suspend or a restart are not neighbours. An alarm stands."""
         self._history.clear()
         self._latest.clear()
-        self._limits.gap()
+        self._user_rules.gap()
         self._faster = self._much_faster = 0
         if self._onset.in_doubt:
             self._withdraw(self._onset.age)
         self._onset = Onset()
         self.verdict = self._conclude(None)
 
-    def _watch(self, value: float, norm: Norm) -> None:
-        self._onset.add(value - norm.level, norm)
+    def _watch(self, value: float, thresholds: Thresholds) -> None:
+        self._onset.add(value - thresholds.level, thresholds)
         if self._onset.score >= 1:
-            self._raise(min(self._onset.age, len(self._history)), norm)
+            self._raise(min(self._onset.age, len(self._history)), thresholds)
         elif (
             self._seen % SHAPE_EVERY == 0
             and len(self._history) >= SHAPE_WINDOW
-            and is_scattered(sorted(islice(reversed(self._history), SHAPE_WINDOW)), norm, past=norm.tail)
+            and is_scattered(
+                sorted(islice(reversed(self._history), SHAPE_WINDOW)), thresholds, past=thresholds.tail
+            )
         ):
-            self._raise(SHAPE_WINDOW, norm)
+            self._raise(SHAPE_WINDOW, thresholds)
 
-    def _raise(self, age: int, norm: Norm) -> None:
+    def _raise(self, age: int, thresholds: Thresholds) -> None:
         history = list(self._history)
-        slow = sum(value > norm.level + norm.exit_gate for value in history[-age:])
+        slow = sum(value > thresholds.level + thresholds.clear for value in history[-age:])
         outline = Outline(history)
-        evidence = describe(history, outline, age, norm)
+        evidence = describe(history, outline, age, thresholds)
         self._incident = _Incident(age, slow, outline, named_at=age, evidence=evidence)
         self._onset = Onset()
         self._withdraw(MAX_WAITING)
 
-    def _follow(self, incident: _Incident, value: float, level: float, norm: Norm) -> None:
-        slow = value > norm.level + min(norm.gate, norm.stall) or level > norm.level + norm.exit_gate
+    def _follow(self, incident: _Incident, value: float, level: float, thresholds: Thresholds) -> None:
+        slow = (
+            value > thresholds.level + min(thresholds.slow, thresholds.stall)
+            or level > thresholds.level + thresholds.clear
+        )
         pause = clamp(RENAME_SHARE * incident.samples, SHAPE_EVERY, MAX_RENAME_EVERY)
         incident.outline.add(value)
-        if incident.ends_with(slow, norm):
+        if incident.ends_with(slow, thresholds):
             self._incident = None
             # What is left of the incident in the windows must not raise it again.
             self._history.clear()
@@ -169,32 +178,32 @@ class LatencyDetector:
         ):
             rising = Signal.TREND in incident.evidence
             incident.evidence = describe(
-                list(self._history), incident.outline, incident.samples, norm, rising=rising
+                list(self._history), incident.outline, incident.samples, thresholds, rising=rising
             )
             incident.named_at = incident.samples
 
     def _withdraw(self, count: int) -> None:
-        self._calm.withdraw(count)
-        self._stand_in.withdraw(count)
+        self._calm_baseline.withdraw(count)
+        self._busy_baseline.withdraw(count)
 
     def _learn(self, value: float, *, disturbed: bool, busy: bool) -> None:
         if busy:
-            self._calm.withdraw(HELD_BACK)
-        if disturbed or (busy and self._calm.norm) or self._fell_short():
+            self._calm_baseline.withdraw(HELD_BACK)
+        if disturbed or (busy and self._calm_baseline.thresholds) or self._fell_short():
             self._withdraw(HELD_BACK)
         elif self._much_faster >= MUCH_FASTER_SAMPLES:
             self._start_afresh(MUCH_FASTER_SAMPLES, busy=busy)
         elif self._faster >= FASTER_SAMPLES and not self.baseline.pinned:
             self._start_afresh(FASTER_SAMPLES, busy=busy)
         elif not self._incident:
-            (self._stand_in if busy else self._calm).offer(value, in_doubt=self._onset.in_doubt)
+            (self._busy_baseline if busy else self._calm_baseline).offer(value, in_doubt=self._onset.in_doubt)
 
     def _fell_short(self) -> bool:
         """The objective is missed, by a machine that is known to be able to keep it."""
-        norm, objective = self._calm.norm, self.options.objective_seconds
-        if not (self._limits.missed and norm and objective):
+        thresholds, objective = self._calm_baseline.thresholds, self.options.objective_seconds
+        if not (self._user_rules.missed and thresholds and objective):
             return False
-        return not norm.provisional and math.exp(norm.level) <= objective
+        return not thresholds.provisional and math.exp(thresholds.level) <= objective
 
     def _start_afresh(self, count: int, *, busy: bool) -> None:
         """The baseline was learned during an incident, and the last `count` probes are the real one."""
@@ -202,29 +211,29 @@ class LatencyDetector:
         for past in list(self._history)[-count:]:
             fresh.offer(past)
         if busy:
-            self._stand_in = fresh
+            self._busy_baseline = fresh
         else:
-            self._calm = fresh
+            self._calm_baseline = fresh
 
     def _conclude(self, level: float | None) -> LatencyVerdict:
-        norm, limits = self.baseline.norm, self._limits
+        thresholds, user_rules = self.baseline.thresholds, self._user_rules
         evidence = self._incident.evidence if self._incident else {}
-        if limits.evidence:
+        if user_rules.evidence:
             evidence = evidence | {
                 signal: f"{evidence[signal]}, and {phrase}" if signal in evidence else phrase
-                for signal, phrase in limits.evidence.items()
+                for signal, phrase in user_rules.evidence.items()
             }
-        ratio, slow = self.verdict.slowdown_ratio, limits.slow
-        if norm and level is not None:
-            ratio = math.exp(level - norm.level)
-            slow = slow or self._latest[-1] > norm.level + min(norm.exit_gate, norm.stall)
+        ratio, slow = self.verdict.slowdown_ratio, user_rules.slow
+        if thresholds and level is not None:
+            ratio = math.exp(level - thresholds.level)
+            slow = slow or self._latest[-1] > thresholds.level + min(thresholds.clear, thresholds.stall)
         return LatencyVerdict(
-            baseline_seconds=math.exp(norm.level) if norm else None,
-            provisional=not norm or norm.provisional,
+            baseline_seconds=math.exp(thresholds.level) if thresholds else None,
+            provisional=not thresholds or thresholds.provisional,
             slowdown_ratio=ratio,
             signals=frozenset(evidence),
             suspect=bool(evidence) or self._onset.suspect,
             evidence=tuple(evidence.values()),
             slow=slow,
-            objective_missed=limits.missed,
+            objective_missed=user_rules.missed,
         )

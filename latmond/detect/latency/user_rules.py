@@ -23,7 +23,7 @@ class LatencyOptions:
     max_spike: float | None = None
 
 
-class Limits:
+class UserRules:
     """The objective and the textbook rules, over latencies in seconds."""
 
     def __init__(self) -> None:

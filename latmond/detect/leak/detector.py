@@ -8,7 +8,7 @@ from typing import Any
 from latmond.core.units import format_duration, format_size
 from latmond.detect.leak import state as leak_state
 from latmond.detect.leak.floor import BUCKET, WINDOW, Floor, Growth
-from latmond.detect.leak.progress import Rise
+from latmond.detect.leak.progress import Progress
 from latmond.detect.leak.runaway import RUNAWAY_WINDOW, find_runaway, grows_throughout
 from latmond.model.verdicts import LeakVerdict
 
@@ -31,7 +31,7 @@ class LeakDetector:
         self._floors = [Floor(scale) for scale in range(SCALES)]
         self._trend: float | None = None
         self._leak: Growth | None = None
-        self._rise: Rise | None = None
+        self._progress: Progress | None = None
         self._steady: list[Growth] = []
 
     def observe(self, at: float, used_bytes: float, room_bytes: float | None = None) -> LeakVerdict:
@@ -44,7 +44,7 @@ class LeakDetector:
         runaway = self._runaway(room)
         if growth := runaway or self._steadiest():
             if not self._leak:
-                self._rise = self._new_rise(growth, RUNAWAY_PATIENCE if runaway else self._patience())
+                self._progress = self._new_progress(growth, RUNAWAY_PATIENCE if runaway else self._patience())
             self._leak = growth
         if not (leak := self._leak):
             if self.verdict.leaking or self.verdict.growth_bytes_per_second != self._trend:
@@ -66,8 +66,8 @@ class LeakDetector:
         for floor in self._floors:
             floor.shift(by)
         self._steady = [floor.growth for floor in self._floors if floor.growth]
-        if self._rise:
-            self._rise.shift(by)
+        if self._progress:
+            self._progress.shift(by)
 
     def state(self) -> dict[str, Any]:
         """All that `restore` needs, fit for JSON. Times are seconds before the last sample."""
@@ -80,7 +80,7 @@ class LeakDetector:
             "floors": [floor.state(last_at) for floor in self._floors],
             "leak": [self._leak.bytes_per_second, self._leak.seconds] if self._leak else None,
             "grown": self._leak.grown if self._leak else None,
-            "rise": self._rise.state() if self._rise else None,
+            "rise": self._progress.state() if self._progress else None,
         }
 
     @classmethod
@@ -99,7 +99,7 @@ class LeakDetector:
         self._used.extend(leak_state.numbers(state["used"], RUNAWAY_WINDOW))
         self._times.extend(leak_state.times(state["ages"], len(self._used), last_at))
         self._peaks.extend(leak_state.numbers(state["peaks"], WINDOW))
-        self._rise = None if state["rise"] is None else Rise.restore(state["rise"])
+        self._progress = None if state["rise"] is None else Progress.restore(state["rise"])
         for floor, stored in zip(self._floors, state["floors"], strict=True):
             floor.load(stored, last_at)
             if len(self._peaks) == WINDOW:
@@ -109,11 +109,11 @@ class LeakDetector:
             self._trend = floor_.slope()
         self.verdict = LeakVerdict(growth_bytes_per_second=self._trend)
         if state["leak"] is not None:
-            if not self._rise:
+            if not self._progress:
                 raise ValueError("a leak without its rise")
             rate, seconds = leak_state.numbers(state["leak"], 2, low=1e-30)
             (grown,) = leak_state.numbers([state.get("grown", rate * seconds)], 1)
-            self._leak = Growth(rate, seconds, 1.0, samples=0, start=self._rise.start, grown=grown)
+            self._leak = Growth(rate, seconds, 1.0, samples=0, start=self._progress.start, grown=grown)
             self.verdict = LeakVerdict(True, rate, evidence=_grew(grown, seconds))
 
     def _record(self, at: float, used: float) -> None:
@@ -138,18 +138,18 @@ class LeakDetector:
         return ready[-1] if ready else None
 
     def _follow(self, low: float) -> None:
-        if not (rise := self._rise):
+        if not (rise := self._progress):
             return
         rise.follow(low, BUCKET)
         if rise.over:
             self._leak = None
         elif not self._leak:
-            self._rise = None
+            self._progress = None
 
     def _current(self) -> list[Growth]:
         """Long windows still show a leak that is over."""
-        if self._rise and self._rise.over:
-            return [growth for growth in self._steady if growth.samples <= self._rise.waited]
+        if self._progress and self._progress.over:
+            return [growth for growth in self._steady if growth.samples <= self._progress.waited]
         return self._steady
 
     def _steadiest(self) -> Growth | None:
@@ -159,9 +159,9 @@ class LeakDetector:
     def _patience(self) -> int:
         return max(PATIENCE, *(growth.samples for growth in self._current()))
 
-    def _new_rise(self, growth: Growth, patience: int) -> Rise:
+    def _new_progress(self, growth: Growth, patience: int) -> Progress:
         low, grown = self._floors[0].lows[-1], growth.bytes_per_second * growth.seconds
-        return Rise(start=growth.start, mark=low, step=PROGRESS * grown, patience=patience)
+        return Progress(start=growth.start, mark=low, step=PROGRESS * grown, patience=patience)
 
     def _runaway(self, room: float | None) -> Growth | None:
         if room is None or len(self._used) < RUNAWAY_WINDOW:

@@ -9,7 +9,7 @@ PAUSES = 3  # a wait this many times the longest pause so far is the end
 
 
 @dataclass
-class Rise:
+class Progress:
     """The floor makes progress each time that it passes `mark` by `step`. Waits count samples."""
 
     start: float
@@ -38,6 +38,6 @@ class Rise:
         return asdict(self)
 
     @classmethod
-    def restore(cls, state: Any) -> "Rise":
+    def restore(cls, state: Any) -> "Progress":
         start, mark, step = leak_state.numbers([state["start"], state["mark"], state["step"]], 3)
         return cls(start, mark, step, leak_state.count(state["patience"]), leak_state.count(state["waited"]))

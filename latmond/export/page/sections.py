@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from xml.etree.ElementTree import Element
 
 from latmond.core.units import format_duration, format_size
-from latmond.detect.latency.detector import LEVEL_WINDOW
+from latmond.detect.latency.detector import RATIO_WINDOW
 from latmond.export.page.chart import chart
 from latmond.export.page.markup import Content, ago, badge, bar, card, figures, prose, shown, table, tag
 from latmond.export.status import Json, device_rows, llm_row, process_rows, server_note
@@ -23,7 +23,7 @@ _KINDS = {Kind.OOM_KILL: "OOM kill", Kind.GPU_RESET: "GPU reset"}
 def _canary(view: CanaryView, now: float) -> Element:
     name = tag("h2", view.canary.name, tag("span.quiet", f" on {view.canary.device}"))
     numbers = (
-        (f"Slowdown, last {LEVEL_WINDOW} probes", shown(view.slowdown_ratio, "{:.2f}\u00d7".format)),
+        (f"Slowdown, last {RATIO_WINDOW} probes", shown(view.slowdown_ratio, "{:.2f}\u00d7".format)),
         ("Latest probe", format_duration(view.last.latency_seconds) if view.last else None),
         ("Baseline", shown(view.verdict.baseline_seconds, format_duration)),
     )

@@ -61,9 +61,9 @@ def test_evidence_gives_the_ratio():
 
 
 def test_evidence_does_not_cite_a_spread_that_is_no_wider_than_usual():
-    norm = trained().baseline.norm
-    history = [norm.level] * 59 + [norm.level + math.log(1.2)]
-    evidence = describe(history, Outline(history), 60, norm)
+    thresholds = trained().baseline.thresholds
+    history = [thresholds.level] * 59 + [thresholds.level + math.log(1.2)]
+    evidence = describe(history, Outline(history), 60, thresholds)
     assert evidence == {Signal.VARIANCE: "latency reached 1.2x its baseline in the last 60 probes"}
 
 
