@@ -1,4 +1,4 @@
-"""A fast wrong answer is a failure."""
+"""Checks a model's outputs, because a fast but wrong answer must count as a failure."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from latmond.model.probes import CanaryError, Reason
 
 TOLERANCE = 0.01
-"""Of the largest expected value. It admits a GPU's reduced precision; a lost block is far beyond it."""
+"""A share of the largest expected value. It allows a GPU's rounding, but not a skipped block of weights."""
 HALF_PRECISION_TOLERANCE = 0.05
 """For the built-in float16 models. Sums in float16 cost them up to 2.8%, and a lost block 16% or more."""
 

@@ -32,6 +32,8 @@ class _Worker:
 
 
 class Pool:
+    """The workers that run canaries. It starts them as needed, and retries failures with a back-off."""
+
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
         self.turn = asyncio.Lock()
@@ -83,7 +85,7 @@ class Pool:
         return probe
 
     def reset_backoff(self, canary: Canary) -> None:
-        """Its last probe does not count, so a failure of that one must not fail the next."""
+        """Call it when a probe is discarded, so that its failure does not delay the next one."""
         self._backoffs.pop(canary, None)
         self._errors.pop(canary, None)
         self.child_of(canary).reset_backoff()

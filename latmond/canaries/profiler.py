@@ -33,7 +33,7 @@ class Profiler:
         self._model = self._load(self._canary)
 
     def _load_seconds(self) -> float:
-        """Less the trial run that a backend may make while it loads."""
+        """The time to load the model, without the trial run that a backend may make meanwhile."""
         return _timed(self._open) - getattr(self._model, "trial_seconds", 0.0)
 
     def load(self, canary: dict[str, Any]) -> Reply:
@@ -67,7 +67,7 @@ class Profiler:
                 return {"starts": starts, "seconds": lengths}
 
     def peak(self) -> Reply:
-        """Linux's count for this process is read from outside: there `ru_maxrss` starts at the parent's."""
+        """On Linux the caller reads this process's own peak, because `ru_maxrss` includes the parent's."""
         on_mac = sys.platform == "darwin"
         own = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss if on_mac else 0
         # The largest child that has ended, whose peak may have been too short to see from outside.

@@ -41,7 +41,7 @@ def serve(module: str, channel: int, parent: int) -> None:
     with open(channel, "rb") as requests, open(channel, "wb", closefd=False) as replies:
         for line in requests:
             request, timeout = json.loads(line)
-            # Ends a hang that holds the GIL, where there is no parent left to do it.
+            # The alarm ends a child that hangs with the GIL held after its parent has gone.
             signal.alarm(math.ceil(timeout) + ALARM_GRACE_SECONDS)
             replies.write(json.dumps(handle(request), allow_nan=False).encode() + b"\n")
             replies.flush()
@@ -52,7 +52,7 @@ def serve(module: str, channel: int, parent: int) -> None:
 def answering(
     answer: Callable[[dict[str, Any]], dict[str, Any]],
 ) -> Callable[[dict[str, Any]], dict[str, Any]]:
-    """A `handle` for a sensor's child, whose errors come out at the other end of its link."""
+    """A `handle` for a sensor's child, which sends its errors back for the daemon to raise."""
 
     def handle(request: dict[str, Any]) -> dict[str, Any]:
         try:

@@ -33,7 +33,7 @@ class ChildError(Exception):
 
 
 class _Process:
-    """One life of a child."""
+    """One run of a child process, from its start to its exit."""
 
     def __init__(self, command: list[str], env: Mapping[str, str]) -> None:
         self._channel, theirs = socket.socketpair()

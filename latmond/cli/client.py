@@ -1,6 +1,5 @@
 """Asks a running daemon for its status."""
 
-import asyncio
 import json
 import ssl
 from dataclasses import dataclass, field
@@ -12,7 +11,8 @@ import aiohttp
 from latmond.core.errors import InputError
 from latmond.core.text import describe
 from latmond.core.units import MIB
-from latmond.core.web import capped, joined, login_header, split_login
+from latmond.core.web import split_login
+from latmond.workbench.http import TooLargeError, get
 
 TIMEOUT_SECONDS = 5
 SIZE_LIMIT = 4 * MIB
@@ -47,23 +47,12 @@ class StatusClient:
     login: str | None = field(default=None, repr=False)
     """`user:password`."""
 
-    async def _get(self, url: str, login: str | None) -> bytes:
-        headers = login_header(login)
-        async with (
-            aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=TIMEOUT_SECONDS)) as session,
-            session.get(url, allow_redirects=False, headers=headers, ssl=self.tls or True) as reply,
-        ):
-            if reply.status == 401:
-                fix = "the user or password is wrong" if login else "pass --user and --password-file"
-                raise InputError(f"{url} wants a login: {fix}")
-            if reply.status != 200:
-                raise InputError(f"{url} answered with HTTP {reply.status}; is that latmond?")
-            too_large = InputError(f"{url} sent more than 4 MiB; is that latmond?")
-            return await joined(capped(reply.content.iter_any(), SIZE_LIMIT, too_large))
-
     def _body(self, base: str, login: str | None) -> bytes:
+        url = f"{base}/api/status"
         try:
-            return asyncio.run(self._get(f"{base}/api/status", login))
+            code, body = get(url, login, TIMEOUT_SECONDS, SIZE_LIMIT, tls=self.tls)
+        except TooLargeError:
+            raise InputError(f"{url} sent more than 4 MiB; is that latmond?") from None
         except TimeoutError:
             raise InputError(f"{base} gave no answer within {TIMEOUT_SECONDS} s") from None
         except aiohttp.ClientConnectorCertificateError as error:
@@ -71,7 +60,7 @@ class StatusClient:
             fix = "pass --url with the name that it was issued for" if "mismatch" in why else "see --ca-file"
             raise InputError(f"{base} has a certificate that is not trusted ({why}); {fix}") from error
         except aiohttp.ClientSSLError as error:
-            raise InputError(f"{base} does not speak TLS with us: {describe(error)}") from error
+            raise InputError(f"{base} failed the TLS handshake: {describe(error)}") from error
         except (ValueError, aiohttp.NonHttpUrlClientError) as error:
             raise InputError(f"--url {base}: expected a URL such as http://127.0.0.1:19743") from error
         except aiohttp.ClientError as error:
@@ -85,11 +74,17 @@ class StatusClient:
             raise InputError(
                 f"{base} gave no proper HTTP reply; is that latmond, or does it want {wants}?"
             ) from error
+        if code == 401:
+            fix = "the user or password is wrong" if login else "pass --user and --password-file"
+            raise InputError(f"{url} wants a login: {fix}")
+        if code != 200:
+            raise InputError(f"{url} answered with HTTP {code}; is that latmond?")
+        return body
 
     def status(self) -> dict[str, Any]:
         url, login = split_login(self.address)
         base = url.rstrip("/").removesuffix("/metrics").removesuffix("/api/status")
-        base = base if "://" in base else f"http{'s' * bool(self.tls)}://{base}"
+        base = base if "://" in base else f"{'https' if self.tls else 'http'}://{base}"
         try:
             status = json.loads(self._body(base, self.login or login))
         except (ValueError, RecursionError):

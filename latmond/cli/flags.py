@@ -9,9 +9,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from latmond.core.errors import InputError
-from latmond.core.units import parse_duration
-
 if TYPE_CHECKING:
     from latmond.settings.load import Loaded
 
@@ -24,11 +21,8 @@ ConfigFile = Annotated[
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
-def duration(option: str, text: str) -> float:
-    try:
-        return parse_duration(text)
-    except ValueError as error:
-        raise InputError(f"{option} '{text}': {error}") from error
+def option(flag: str, metavar: str, text: str, **limits: Any) -> Any:
+    return typer.Option(flag, metavar=metavar, help=text, **limits)
 
 
 def _remember(key: str) -> Callable[[typer.Context, str | None], None]:
@@ -46,19 +40,18 @@ def _setting_flags() -> list[Any]:
     parameters = []
     for key, entry in ENTRIES.items():
         default = entry.show(entry.field.get_default(call_default_factory=True))
-        option = typer.Option(
+        kind = entry.kind.name
+        flag = typer.Option(
             None,
             entry.flag,
-            metavar=entry.kind.name.replace(", ", "|")
-            if "," in entry.kind.name
-            else entry.kind.name.split()[-1].upper(),
+            metavar=kind.replace(", ", "|") if "," in kind else kind.split()[-1].upper(),
             help=entry.description + (f"  [default: {default}]" if default else ""),
             callback=_remember(key),
             expose_value=False,
         )
         name = key.replace(".", "_")
         parameters.append(
-            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=option, annotation=str)
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=flag, annotation=str)
         )
 
     def carrier() -> None:

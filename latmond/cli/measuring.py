@@ -1,4 +1,4 @@
-"""What surrounds a measurement: the daemon's rest, a scratch folder and the progress bar."""
+"""What surrounds a measurement: the daemon's pause, a scratch folder and the progress bar."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -11,7 +11,7 @@ from latmond.core.errors import InputError
 
 @contextmanager
 def canaries_paused(command: str, state_dir: str | None = None, config: Path | None = None) -> Iterator[None]:
-    """Rests a local daemon's canaries, so that they and a command's own load do not disturb each other."""
+    """Pauses a local daemon's canaries, so that they and a command's own load do not disturb each other."""
     from latmond.store.commands import paused
     from latmond.store.database import StoreError
 
@@ -27,7 +27,7 @@ def canaries_paused(command: str, state_dir: str | None = None, config: Path | N
 def measuring(
     command: str, state_dir: str | None, config: Path | None
 ) -> Iterator[tuple[Path, Callable[[str, float], None]]]:
-    """Rests a local daemon's canaries. Gives a scratch folder, and a function that shows progress."""
+    """Pauses a local daemon's canaries. Gives a scratch folder, and a function that shows progress."""
     from tempfile import TemporaryDirectory
 
     from rich.console import Console

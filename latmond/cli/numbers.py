@@ -1,22 +1,20 @@
-"""The workbench's counts, sizes and durations, as people type them."""
+"""Counts, sizes and durations, as people type them."""
 
 import re
 
-from latmond.cli.flags import duration
 from latmond.core.errors import InputError
-from latmond.core.units import parse_size
+from latmond.core.units import PREFIXES, parse_duration, parse_size
 
 LEAST_MEMORY = 1e6  # So that `--memory 32` is refused, and not taken for 32 bytes.
 _COUNT = re.compile(r"((?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[+-]?[0-9]+)?)\s*([kmbgtp]?)(?:flops?)?")
-_SCALES = {"": 1, "k": 1e3, "m": 1e6, "b": 1e9, "g": 1e9, "t": 1e12, "p": 1e15}
 _GROUPED = re.compile(r"[0-9]{1,3}(?:(?:,[0-9]{3}){2,}|(?:_[0-9]{3})+)")
-"""One comma could be a decimal one."""
+"""It takes two commas or more, because a single one could be a decimal mark."""
 
 
 def _number(text: str) -> float | None:
     text = text.strip().lower()
     match = _COUNT.fullmatch(re.sub("[,_]", "", text) if _GROUPED.fullmatch(text) else text)
-    return float(match[1]) * _SCALES[match[2]] if match else None
+    return float(match[1]) * PREFIXES[match[2]] if match else None
 
 
 def count(option: str, text: str, least: float, most: float, example: str = "135M or 7B") -> float:
@@ -28,10 +26,10 @@ def count(option: str, text: str, least: float, most: float, example: str = "135
 
 
 def whole(option: str, text: str, most: int = 2**27) -> int:
-    """`32k` is 32,768, as a context is meant."""
+    """`32k` is 32,768, as is usual for the length of a context."""
     value = _number(text)
     if value and (suffix := text.strip().lower()[-1]) in "km":
-        value = value / _SCALES[suffix] * (2**10 if suffix == "k" else 2**20)
+        value = value / PREFIXES[suffix] * (2**10 if suffix == "k" else 2**20)
     if value is None or not 1 <= value <= most or value != int(value):
         raise InputError(f"{option} '{text}': expected a whole number from 1 to {most}, such as 8 or 32k")
     return int(value)
@@ -49,7 +47,15 @@ def size(option: str, text: str, least: float = 1) -> float:
     return value
 
 
+def duration(option: str, text: str) -> float:
+    try:
+        return parse_duration(text)
+    except ValueError as error:
+        raise InputError(f"{option} '{text}': {error}") from error
+
+
 def span(option: str, text: str) -> float:
+    """A duration that is above zero and at most a day."""
     if not 1e-9 <= (seconds := duration(option, text)) <= 86400:
         raise InputError(f"{option} '{text}': that is too {'large' if seconds > 1 else 'small'}")
     return seconds

@@ -1,10 +1,11 @@
 """The options that `profile` and `compare` share."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from latmond.cli.flags import option
 from latmond.cli.numbers import whole
 from latmond.core.errors import InputError
 
@@ -20,10 +21,6 @@ _ONLY_FOR = {
     "--tokens": "an LLM server",
 }
 _WITHOUT_A_RUN = ("--fail-if-slower", "--state-dir", "--config", "--json")
-
-
-def option(flag: str, metavar: str, text: str, **limits: Any) -> Any:
-    return typer.Option(flag, metavar=metavar, help=text, **limits)
 
 
 Device = Annotated[str | None, option("--device", "NAME", "cpu, gpu0 or npu0.")]
@@ -59,7 +56,7 @@ def typed_flags(ctx: typer.Context) -> list[str]:
 
 
 def refuse_unused(ctx: typer.Context, targets: Sequence["Target"]) -> None:
-    """A flag that changed nothing would give a figure for something else than was meant."""
+    """A flag that has no effect is refused, or the user would take the result to include it."""
     for flag in typed_flags(ctx):
         if not targets and flag not in _WITHOUT_A_RUN:
             raise InputError(f"{flag} applies to no target here: saved profiles are not run again")

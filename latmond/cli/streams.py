@@ -1,4 +1,4 @@
-"""Standard output and error. This is apart from `output`, whose rich is slow to load."""
+"""Standard output and error. It is separate from `views.output`, because rich is slow to import."""
 
 import io
 import sys

@@ -4,7 +4,7 @@ import math
 
 
 class Backoff:
-    """Doubles the wait with each failure, and forgets them after a good spell."""
+    """Doubles the wait with each failure, and starts again after `forget_after` seconds without one."""
 
     def __init__(self, first: float = 1.0, limit: float = 300.0, forget_after: float = 60.0) -> None:
         self._first, self._limit, self._forget_after = first, limit, forget_after

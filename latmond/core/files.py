@@ -26,7 +26,7 @@ _TOML_TEXT = "|".join(
 
 
 def decode_text(data: bytes) -> str:
-    """Reads UTF-8, UTF-16 and Windows-1252, and drops a byte-order mark. Binary data raises ValueError."""
+    """Reads UTF-8, UTF-16 and Windows-1252, with any byte-order mark or line ends. Raises ValueError."""
     from charset_normalizer import from_bytes  # Here, so that the daemon and its workers stay small.
 
     # Its statistics are made for prose and misjudge a short table, so they get one byte and no veto:
@@ -37,7 +37,7 @@ def decode_text(data: bytes) -> str:
     ).best()
     if match is None or "\0" in (text := str(match))[:4096]:
         raise ValueError("is not text in UTF-8, UTF-16 or Windows-1252")
-    return text
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_text(path: Path) -> str:
@@ -56,7 +56,7 @@ def read_text(path: Path) -> str:
         raise ValueError(error.strerror) from error
     if len(data) > SIZE_LIMIT:
         raise ValueError("larger than 1 MiB")
-    return decode_text(data).replace("\r\n", "\n").replace("\r", "\n")
+    return decode_text(data)
 
 
 def with_plain_spaces(text: str, kept: str) -> str:

@@ -35,6 +35,11 @@ class Gpu(NamedTuple):
     vendor: int
     device: int
 
+    @property
+    def borrows_ram(self) -> bool:
+        """Whether it is an integrated GPU whose models may also use the host's memory."""
+        return self.vendor == AMD and self.device in AMD_INTEGRATED
+
 
 def _text(path: Path) -> str:
     try:
@@ -62,5 +67,5 @@ def list_gpus(sysfs: Path) -> list[Gpu]:
         identity = re.fullmatch(r"card\d+", card.name) and pci_identity(card / "device")
         if identity and identity[1] in _MAKERS:
             found.append(Gpu("", card / "device", *identity))
-    found.sort(key=lambda gpu: (not (gpu.vendor == AMD and gpu.device in AMD_INTEGRATED), gpu.address))
+    found.sort(key=lambda gpu: (not gpu.borrows_ram, gpu.address))
     return [gpu._replace(name=f"gpu{index}") for index, gpu in enumerate(found)]

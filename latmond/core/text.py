@@ -19,6 +19,11 @@ def clean(text: str | bytes, limit: int = NAME_LIMIT) -> str:
     return "".join(char if char.isprintable() else "\ufffd" for char in text)
 
 
+def counted(count: int, noun: str) -> str:
+    """`1 run`, or `1,200 runs`."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
 def describe(error: BaseException) -> str:
     """An exception as one line for a person."""
     if isinstance(error, OSError) and error.strerror:

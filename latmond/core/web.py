@@ -1,6 +1,5 @@
 """What the HTTP clients share: a login that stays out of messages, and replies of bounded size."""
 
-import base64
 import re
 from collections.abc import AsyncIterable, AsyncIterator
 from urllib.parse import unquote
@@ -21,10 +20,6 @@ def split_login(url: str) -> tuple[str, str | None]:
         )
     user, _, password = login.partition(":")
     return scheme + rest, unquote(f"{user}:{password}") if login else None
-
-
-def login_header(login: str | None) -> dict[str, str]:
-    return {"Authorization": f"Basic {base64.b64encode(login.encode()).decode()}"} if login else {}
 
 
 async def capped(pieces: AsyncIterable[bytes], limit: int, too_large: Exception) -> AsyncIterator[bytes]:

@@ -1,6 +1,7 @@
 """One `[[canaries]]` table."""
 
 import re
+from collections.abc import Collection
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, ValidationInfo, model_validator
@@ -8,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, Validat
 from latmond.canaries.backends import BACKENDS, FILE_BACKENDS
 from latmond.canaries.backends.coreml.compute_units import UNITS, units_for
 from latmond.canaries.backends.onnx import providers
+from latmond.model.devices import FIRST_GPU, DeviceKind, kind_of
 from latmond.model.probes import BUILT_IN_MODELS
 from latmond.settings.kinds import AnyCase, AnyPath, Duration, Kind, Label, Section, read_path
 
@@ -20,22 +22,19 @@ _ONLY_FOR = {
 _CACHE_KEYS = ("cache_key", "cacheKey")
 
 
-def _backend(name: str) -> str:
-    if name not in BACKENDS:
-        raise ValueError(f"expected one of {', '.join(BACKENDS)}")
-    return name
+def _one_of(names: Collection[str]) -> tuple[BeforeValidator, AfterValidator, Kind]:
+    def check(name: str) -> str:
+        if name not in names:
+            raise ValueError(f"expected one of {', '.join(names)}")
+        return name
 
-
-def _units(name: str) -> str:
-    if name not in UNITS:
-        raise ValueError(f"expected one of {', '.join(UNITS)}")
-    return name
+    return AnyCase, AfterValidator(check), Kind(", ".join(names))
 
 
 def _device(name: str) -> str:
     if not re.fullmatch(r"cpu|[gn]pu[0-9]?", name):
         raise ValueError("expected a device such as cpu, gpu0 or npu0")
-    return f"{name}0" if name in ("gpu", "npu") else name
+    return name if name[-1].isdigit() else DeviceKind(name).device()
 
 
 def _model(value: object, info: ValidationInfo) -> str:
@@ -55,16 +54,16 @@ _TABLE = Kind("table", lambda _: "")
 
 
 class ExtraCanary(Section):
-    backend: Annotated[str, AnyCase, AfterValidator(_backend), Kind(", ".join(BACKENDS))]
-    """The runtime."""
+    backend: Annotated[str, *_one_of(BACKENDS)]
+    """The runtime that runs the model."""
     device: Device | None = None
-    """Where it must run. Left out, it is that of the provider or the compute units, or `cpu`."""
+    """Where the model must run. By default, the device of the provider or compute units, or `cpu`."""
     model: Annotated[str, BeforeValidator(_model), Kind("decode, prefill, path")] | None = None
-    """A built-in model, or your own file. Left out, it is one canary for each built-in model."""
+    """A built-in model, or your own file. By default there is one canary for each built-in model."""
     name: Label | None = None
-    """Its `canary` label. Left out, it is the model's name, after `<backend>-` if that is taken."""
+    """The `canary` label. By default it is the model's name, after `<backend>-` if that is taken."""
     interval: Duration | None = None
-    """Left out, it is `canary.interval`, or 60 s on an NPU."""
+    """How often it runs. By default it is `canary.interval`, or 60 s on an NPU."""
     python: AnyPath | None = None
     """Another Python, 3.11 or later, for its worker. That needs numpy and the runtime, but not latmond."""
     verify: Switch = True
@@ -72,17 +71,17 @@ class ExtraCanary(Section):
     wake: Switch = False
     """Whether to probe an NPU that is asleep, which wakes it."""
     resident: Switch | None = None
-    """Whether its worker stays between probes. Left out, it does, except on ROCm."""
+    """Whether its worker keeps running between probes. By default it does, except on ROCm."""
     provider: Annotated[str, AfterValidator(providers.full_name), Kind("name")] | None = None
-    """ONNX: the execution provider. Left out, it is CPU, MIGraphX or VitisAI, by the device."""
+    """ONNX: the execution provider. By default it is CPU, MIGraphX or VitisAI, by the device."""
     provider_options: Annotated[dict[str, Annotated[str, BeforeValidator(_option)]], _TABLE] = Field(
         default={}
     )
-    """ONNX: passed to the provider as they are."""
+    """ONNX: options that are passed to the provider unchanged."""
     axes: Annotated[dict[str, Annotated[int, Field(ge=0, strict=True)]], _TABLE] = Field(default={})
-    """The size of each dynamic axis, by name or as `input:index`. Left out: 1, or Core ML's default."""
-    compute_units: Annotated[str, AnyCase, AfterValidator(_units), Kind(", ".join(UNITS))] | None = None
-    """Core ML: what it may use besides the CPU. Left out, it is `ane`, or what `device` names."""
+    """The size of each dynamic axis, by name or as `input:index`. By default 1, or Core ML's default."""
+    compute_units: Annotated[str, *_one_of(UNITS)] | None = None
+    """Core ML: what it may use besides the CPU. By default it is `ane`, or what `device` names."""
 
     @property
     def on_units(self) -> str | None:
@@ -92,7 +91,7 @@ class ExtraCanary(Section):
     def on_device(self) -> str:
         if self.on_units:
             return UNITS[self.on_units].devices[0]
-        return self.device or _device(providers.DEVICE_OF.get(self.provider or "", "cpu"))
+        return self.device or providers.DEVICE_OF.get(self.provider or "", DeviceKind.CPU).device()
 
     @model_validator(mode="after")
     def _keys_fit_the_backend(self) -> Self:
@@ -110,9 +109,9 @@ class ExtraCanary(Section):
     @model_validator(mode="after")
     def _fits_together(self) -> Self:
         device, kinds = self.on_device, BACKENDS[self.backend]
-        if device[:3] not in kinds:
+        if kind_of(device) not in kinds:
             raise ValueError(f"{self.backend} runs on {' or '.join(kinds)}, not {device}")
-        if self.provider and (kind := providers.DEVICE_OF.get(self.provider)) != device[:3]:
+        if self.provider and (kind := providers.DEVICE_OF.get(self.provider)) != kind_of(device):
             if kind:
                 raise ValueError(f"{self.provider} runs on the {kind}, not on {device}")
             if not self.device:
@@ -131,12 +130,13 @@ class ExtraCanary(Section):
         if self.backend != "onnx":
             return self
         device, options = self.on_device, self.provider_options
-        if device.startswith("gpu") and device != "gpu0" and not options.get("device_id", "").strip():
+        later_gpu = kind_of(device) is DeviceKind.GPU and device != FIRST_GPU
+        if later_gpu and not options.get("device_id", "").strip():
             raise ValueError(
                 f"{device} needs `device_id` in provider_options: the provider's own number for that GPU. "
                 "Without it the provider runs on its device 0"
             )
-        provider = self.provider or providers.DEFAULT_FOR[device[:3]]
+        provider = self.provider or providers.DEFAULT_FOR[kind_of(device)]
         if provider == providers.VITIS and (owned := [key for key in _CACHE_KEYS if key in options]):
             raise ValueError(
                 f"remove `{owned[0]}` from provider_options: latmond sets it from the model, "

@@ -25,9 +25,8 @@ class Entry:
 
     @property
     def flag(self) -> str:
-        return "--" + self.key.replace(
-            "_", "." if self.key == "web.config_file" else "-"
-        )  # As exporters have it.
+        separator = "." if self.key == "web.config_file" else "-"  # Exporters call it --web.config.file.
+        return "--" + self.key.replace("_", separator)
 
     @property
     def variable(self) -> str:

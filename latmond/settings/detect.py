@@ -40,15 +40,15 @@ Threshold = Annotated[float, *bounded(0.001, 1000)]
 
 class Detect(Section):
     sensitivity: Sensitivity = 1.0
-    """How small a slowdown counts. At 2, one half as large does; at 0.5, it must be twice as large."""
+    """How small a slowdown raises an alarm. At 2, half the usual one does; at 0.5, it takes twice that."""
     objectives: Objectives = Field(default={})
     """Latencies that canaries must keep under any load, such as `decode=20ms,gpu0/prefill=5ms`."""
     max_cv: Threshold | None = None
-    """Textbook rule, off by default: alarm above this deviation over the mean. The usual value is 0.3."""
+    """Raises an alarm when the standard deviation exceeds this share of the mean. A common value is 0.3."""
     max_slope: Threshold | None = None
-    """Textbook rule, off by default: alarm above this rise in a window, over its mean. Usually 0.1."""
+    """Raises an alarm when recent probes rise by more than this share of their mean, such as 0.1."""
     max_spike: Threshold | None = None
-    """Textbook rule, off by default: alarm when a probe takes this many times the mean. Usually 2."""
+    """Raises an alarm when a probe takes this many times the mean. A common value is 2."""
 
     def options(self, canary: str = "", device: str = "") -> LatencyOptions:
         objective = self.objectives.get(f"{device}/{canary}") or self.objectives.get(canary)

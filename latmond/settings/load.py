@@ -24,7 +24,7 @@ _NOT_SETTINGS = re.compile(
     r"LATMOND_(CONFIG=|URL=|LLM_API_KEY\w*=|(\w*_)?(SERVICE_(HOST|PORT)|PORT_\d+_|PORT=\w+://))"
 )
 _VARIABLES = {entry.variable.removeprefix(ENV_PREFIX): key for key, entry in ENTRIES.items()}
-_MISSPELT = 0.85  # How like a setting's name a variable must be to count as a slip of the finger.
+_MISSPELT = 0.85  # How like a setting's name a variable must be to count as a typing error.
 _SECTIONS = {key.partition(".")[0] for key in ENTRIES if "." in key}
 
 
@@ -53,13 +53,6 @@ def default_file() -> Path | None:
     except OSError:
         return None
     return _SHARED
-
-
-def read_toml(path: Path, origin: str) -> dict[str, Any]:
-    try:
-        return parse_toml(read_text(path))
-    except ValueError as error:
-        raise InputError(f"settings file {path} (from {origin}): {error}") from error
 
 
 def _unknown(name: str, known: Iterable[str]) -> str:
@@ -117,7 +110,7 @@ def _from_environment(environ: Mapping[str, str]) -> Iterable[tuple[str, Any, st
 
 
 def _ignored_variables(environ: Mapping[str, str]) -> Iterable[str]:
-    """Scripts use the prefix for ends of their own, so only a misspelt setting is refused."""
+    """Owners' scripts use the prefix too, so only a misspelt setting is refused."""
     for variable, name in _variables(environ):
         if name in _VARIABLES:
             continue
@@ -150,7 +143,8 @@ def _input_error(error: ValidationError, origins: Mapping[str, str]) -> InputErr
         problem = _unknown(str(rest[-1]), TABLES[str(head)].model_fields)
     elif first["type"] == "missing":
         problem = "is required"
-    elif not isinstance(first["input"], dict | list) and not key.endswith(("url", "api_key_env")):  # Secrets.
+    elif not isinstance(first["input"], dict | list) and not key.endswith(("url", "api_key_env")):
+        # The value is shown, except where it may hold a secret.
         key += f" = {clean(repr(first['input']), 120)}"
     return InputError(f"{key} (from {origin}): {problem}")
 
@@ -189,10 +183,8 @@ def load(
     file = Path(os.path.expanduser(named)) if named else default_file()
     skipped: tuple[str, ...] = ()
     if only and file and not named and not os.access(file, os.R_OK):  # The service's may be root's alone.
-        skipped, file = (
-            (f"{file} cannot be read, so the defaults are used. To use it, run this with sudo",),
-            None,
-        )
+        skipped = (f"{file} cannot be read, so the defaults are used. To use it, run this with sudo",)
+        file = None
 
     def wanted(key: str) -> bool:
         return not only or key.partition(".")[0].replace("-", "_") in only
@@ -202,12 +194,16 @@ def load(
         _layer((item for item in _from_environment(environ) if wanted(item[0])), Path()),
     ]
     if file:
-        table = read_toml(file, "--config" if config else CONFIG_VARIABLE if named else "the default place")
+        try:
+            table = parse_toml(read_text(file))
+        except ValueError as error:
+            origin = "--config" if config else CONFIG_VARIABLE if named else "the default place"
+            raise InputError(f"settings file {file} (from {origin}): {error}") from error
         table = {key: value for key, value in table.items() if wanted(key)}
         layers.append(_layer(_from_file(table, str(file)), file.parent))
     warnings = skipped if only else tuple(_ignored_variables(environ))
     origins = {key: origin for _, each in reversed(layers) for key, origin in each.items()}
     try:
         return Loaded(_merge([values for values, _ in layers]), origins, file, warnings)
-    except ValidationError as error:  # A file that a setting names has only just gone.
+    except ValidationError as error:  # A path that was valid a moment ago has been removed.
         raise _input_error(error, origins) from error

@@ -12,6 +12,7 @@ from latmond.canaries.backends import BACKENDS
 from latmond.core.address import DEFAULT_ADDRESS
 from latmond.core.units import MIB
 from latmond.core.workloads import LLM_SERVERS
+from latmond.model.devices import DeviceKind
 from latmond.settings.canary import ExtraCanary
 from latmond.settings.detect import Detect
 from latmond.settings.kinds import (
@@ -31,20 +32,20 @@ from latmond.settings.kinds import (
 from latmond.settings.llm import Llm
 
 MAX_CANARIES = 16
-_TABLE_ONLY = {"cpu": ("coreml",), "gpu": ("onnx", "coreml")}
+_TABLE_ONLY = {DeviceKind.CPU: ("coreml",), DeviceKind.GPU: ("onnx", "coreml")}
 """These need a `[[canaries]]` table, which has the keys for their provider or compute units."""
 
 
-def _backends(kind: str) -> list[str]:
+def _backends(kind: DeviceKind) -> list[str]:
     return [name for name, kinds in BACKENDS.items() if kind in kinds and name not in _TABLE_ONLY[kind]]
 
 
-if TYPE_CHECKING:  # It takes no computed Literal.
+if TYPE_CHECKING:  # mypy cannot evaluate a Literal whose values are computed.
     CpuBackend = str
     GpuBackend = str
 else:
-    CpuBackend = Literal[*_backends("cpu"), "off"]
-    GpuBackend = Literal["auto", *_backends("gpu"), "off"]
+    CpuBackend = Literal[*_backends(DeviceKind.CPU), "off"]
+    GpuBackend = Literal["auto", *_backends(DeviceKind.GPU), "off"]
 
 
 def user_folder(variable: str, fallback: str) -> Path:
@@ -83,9 +84,9 @@ class Processes(Section):
     top: Count = 10
     """How many process names to track by memory, and how many by CPU."""
     names: Names = ()
-    """Process names to track besides. `*` and `?` match as in a shell."""
+    """More process names to track. `*` and `?` match as in a shell."""
     expected: Names = ()
-    """Process names of expected work, besides the known LLM servers. It is `busy`, and no incident."""
+    """Your own workloads. Like an LLM server, they make a slow canary `busy`, which is no incident."""
     scan_interval: Duration = 15.0
     """How often all processes are scanned. Tracked ones are read every sample."""
 

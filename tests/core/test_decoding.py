@@ -15,7 +15,7 @@ def test_text_reads_the_same_however_it_was_saved(encoding):
     for _ in range(300):
         header = ",".join(chance.sample(words, chance.randint(0, 4)))
         text = header + "\r\n1,2.5" * chance.choice([0, 1, 40, 900])
-        assert decode_text(text.encode(encoding)) == text
+        assert decode_text(text.encode(encoding)) == text.replace("\r\n", "\n")
 
 
 def test_big_endian_utf_16():

@@ -11,7 +11,15 @@ from latmond.core.units import format_duration, format_rate, format_size, parse_
 
 @pytest.mark.parametrize(
     ("text", "seconds"),
-    [("0.2", 0.2), ("200ms", 0.2), (" 5 S ", 5), ("1m30s", 90), (".5h", 1800), ("2 min", 120)],
+    [
+        ("0.2", 0.2),
+        ("200ms", 0.2),
+        (" 5 S ", 5),
+        ("1m30s", 90),
+        (".5h", 1800),
+        ("2 min", 120),
+        ("5 seconds", 5),
+    ],
 )
 def test_durations(text, seconds):
     assert parse_duration(text) == pytest.approx(seconds)

@@ -5,12 +5,14 @@ from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
 
-BACKENDS = {
-    "numpy": ("cpu",),
-    "mlx": ("cpu", "gpu"),
-    "vulkan": ("cpu", "gpu"),
-    "onnx": ("cpu", "gpu", "npu"),
-    "coreml": ("cpu", "gpu", "npu"),
+from latmond.model.devices import DeviceKind
+
+BACKENDS: dict[str, tuple[DeviceKind, ...]] = {
+    "numpy": (DeviceKind.CPU,),
+    "mlx": (DeviceKind.CPU, DeviceKind.GPU),
+    "vulkan": (DeviceKind.CPU, DeviceKind.GPU),
+    "onnx": (DeviceKind.CPU, DeviceKind.GPU, DeviceKind.NPU),
+    "coreml": (DeviceKind.CPU, DeviceKind.GPU, DeviceKind.NPU),
 }
 """Each backend, with the kinds of device that it can run on."""
 FILE_BACKENDS = ("onnx", "coreml")
@@ -26,7 +28,7 @@ class LoadedModel(ABC):
     """The runtime and its version."""
     bytes_moved: float | None = None
     flops: float | None = None
-    # These four are as in Probe.
+    # The next four have the same meaning as the fields of Probe.
     device: str | None = None
     load_seconds: Mapping[str, float] = MappingProxyType({})
     operations: Mapping[str, int] = MappingProxyType({})

@@ -9,6 +9,7 @@ import numpy as np
 from latmond.canaries.backends import LoadedModel
 from latmond.canaries.models.architectures import build
 from latmond.core.units import MIB
+from latmond.model.devices import CPU, DeviceKind
 from latmond.model.probes import Canary, CanaryError, Reason
 
 CACHE_LIMIT = 32 * MIB
@@ -16,10 +17,10 @@ CACHE_LIMIT = 32 * MIB
 
 
 def _device(name: str) -> mx.Device:
-    if name == "cpu":
+    if name == CPU:
         return mx.Device(mx.cpu)
     # `mx.metal.is_available()` is true in every Mac build, even where Metal fails to open.
-    if (index := int(name.removeprefix("gpu"))) >= mx.device_count(mx.gpu):
+    if (index := int(name.removeprefix(DeviceKind.GPU))) >= mx.device_count(mx.gpu):
         raise CanaryError(Reason.UNAVAILABLE, f"MLX finds no {name}")
     return mx.Device(mx.gpu, index)
 

@@ -14,6 +14,7 @@ from latmond.canaries.checks import check_close, check_finite
 from latmond.canaries.models import steps
 from latmond.canaries.models.feed_forward import Array, FeedForward, forward, shape_of, uniform
 from latmond.canaries.models.layouts import LAYOUTS, Layout
+from latmond.canaries.models.signature import Tensor, report
 from latmond.core.text import clean
 from latmond.core.units import MIB, format_size
 from latmond.model.probes import ARCHITECTURES, BUILT_IN_MODELS, Canary, CanaryError, Reason
@@ -63,8 +64,8 @@ def _check_fit(model: str, batch: int, size: int, values: int) -> None:
         )
 
 
-def _tensors(shapes: Mapping[str, Sequence[int]]) -> list[dict[str, Any]]:
-    return [{"name": name, "dtype": "float32", "shape": list(shape)} for name, shape in shapes.items()]
+def _tensors(shapes: Mapping[str, Sequence[int]]) -> list[Tensor]:
+    return [Tensor(name, "float32", shape) for name, shape in shapes.items()]
 
 
 def _feed_forward(canary: Canary, xp: Any, place: Place) -> Net:
@@ -76,7 +77,7 @@ def _feed_forward(canary: Canary, xp: Any, place: Place) -> Net:
         activations = shape.tokens * (_COPIES * shape.hidden + 2 * blocks * size)
         _check_fit(canary.model, batch, size, 2 * size * shape.hidden + activations)
         rows = shape.tokens, size
-        signature = {"inputs": _tensors({"x": rows}), "outputs": _tensors({"y": rows})}
+        signature = report(_tensors({"x": rows}), _tensors({"y": rows}))
     net = FeedForward(shape, place)
     return Net(
         step=lambda x, blocks: (forward(xp, x, blocks),),
@@ -144,5 +145,5 @@ def _architecture(canary: Canary, xp: Any, place: Place) -> Net:
         check=check,
         flops=batch * layout.flops,
         bytes_moved=4 * (layout.weight_values + 2 * batch * (size + layout.state_values)),
-        signature={"inputs": _tensors(shapes), "outputs": _tensors(results)},
+        signature=report(_tensors(shapes), _tensors(results)),
     )

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from latmond.canaries.checks import HALF_PRECISION_TOLERANCE, TOLERANCE, check_close, check_finite
+from latmond.model.devices import CPU
 
 Array = NDArray[np.float32]
 T = TypeVar("T")
@@ -44,7 +45,7 @@ class Shape:
 def shape_of(model: str, device: str) -> Shape:
     if model == "decode":
         return Shape(tokens=1, width=2048, hidden=8192, blocks=16)
-    if device == "cpu":
+    if device == CPU:
         return Shape(tokens=128, width=256, hidden=1024, blocks=1)
     # The CPU's shape would time little but the dispatch on an accelerator.
     return Shape(tokens=1024, width=512, hidden=2048, blocks=1)

@@ -7,30 +7,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from latmond.canaries.models.signature import Tensor
+from latmond.canaries.models.signature import Tensor, dynamic_axes
 from latmond.core.units import GIB, format_size
 from latmond.model.probes import CanaryError, Reason
 
 SIZE_LIMIT = GIB
 
 
-def _axis_names(tensor: Tensor) -> dict[int, str]:
-    return {
-        index: size if isinstance(size, str) and size else f"{tensor.name}:{index}"
-        for index, size in enumerate(tensor.shape)
-        if not isinstance(size, int) or size < 0
-    }
-
-
 def make_inputs(signature: Sequence[Tensor], axes: Mapping[str, int]) -> dict[str, NDArray[Any]]:
     """A dynamic axis is 1 unless `axes` says otherwise. One without a name is called `input:index`."""
-    dynamic = dict.fromkeys(name for tensor in signature for name in _axis_names(tensor).values())
+    dynamic = dict.fromkeys(name for tensor in signature for name in dynamic_axes(tensor).values())
     if unknown := [name for name in axes if name not in dynamic]:
         has = ", ".join(dynamic) or "none"
         raise CanaryError(Reason.BAD_MODEL, f"the model has no dynamic axis {unknown[0]}; it has {has}")
     rng, inputs, total = np.random.default_rng(0), {}, 0
     for tensor in signature:
-        names, dtype = _axis_names(tensor), np.dtype(tensor.dtype)
+        names, dtype = dynamic_axes(tensor), np.dtype(tensor.dtype)
         shape = [
             axes.get(names[at], 1) if at in names else int(size or 0) for at, size in enumerate(tensor.shape)
         ]

@@ -18,6 +18,15 @@ class Tensor(NamedTuple):
     """A dynamic axis has a name, or None."""
 
 
+def dynamic_axes(tensor: Tensor) -> dict[int, str]:
+    """The name of each by its index. One without a name is called `input:index`."""
+    return {
+        index: size if isinstance(size, str) and size else f"{tensor.name}:{index}"
+        for index, size in enumerate(tensor.shape)
+        if not isinstance(size, int) or size < 0
+    }
+
+
 def _axis(size: int | str | None) -> int | str | None:
     if isinstance(size, str):
         return clean(size) or None
@@ -37,17 +46,13 @@ def report(inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> dict[str, lis
     }
 
 
-def named_axes(
-    inputs: Iterable[tuple[str, str, Sequence[int | str | None]]], axes: Mapping[str, int]
-) -> dict[str, int]:
+def named_axes(inputs: Iterable[Tensor], axes: Mapping[str, int]) -> dict[str, int]:
     """BATCH becomes each dynamic axis that comes first in an input, and SIZE each other one."""
     meanings: dict[str, str] = {}
-    for name, _, shape in inputs:
-        for at, size in enumerate(shape):
-            if not isinstance(size, int) or size < 0:
-                axis = size if isinstance(size, str) and size else f"{name}:{at}"
-                if meanings.get(axis) != BATCH:
-                    meanings[axis] = SIZE if at else BATCH
+    for tensor in inputs:
+        for at, axis in dynamic_axes(tensor).items():
+            if meanings.get(axis) != BATCH:
+                meanings[axis] = SIZE if at else BATCH
     for flag in (BATCH, SIZE):
         if flag in axes and flag not in meanings.values():
             has = ", ".join(meanings) or "none"

@@ -81,7 +81,7 @@ def _sources(
 def _results(
     sources: Sources, hints: Hints, judge: Callable[[Series], "Analysis"]
 ) -> Iterator[tuple[str, "Analysis | str"]]:
-    """An analysis or a problem at a time, so that a bad file or column costs no other."""
+    """Yields each analysis or problem, so that a bad file or column does not stop the others."""
     from latmond.workbench.analyze.series.read import read_series
 
     for name, fetch in sources:
@@ -95,14 +95,6 @@ def _results(
             except InputError as error:
                 problems.append(str(error))
         yield from ((name, problem) for problem in problems)
-
-
-def _draw(results: list[tuple[str, "Analysis"]], count: int, path: Path) -> None:
-    from latmond.workbench.analyze.plot import draw
-
-    draw(results, path)
-    if count > len(results):
-        warn(f"drew {len(results)} of {count} series, those with episodes first; pick with --column")
 
 
 def analyze(
@@ -141,7 +133,7 @@ def analyze(
     from latmond.cli.views.analyze import as_object, as_text
     from latmond.detect.latency.user_rules import LatencyOptions
     from latmond.workbench.analyze.judge import replay
-    from latmond.workbench.analyze.plot import MAX_PANELS, check
+    from latmond.workbench.analyze.plot import MAX_PANELS, check, draw
 
     if not 0.25 <= sensitivity <= 4:
         raise InputError(f"--sensitivity {sensitivity:g}: expected a number from 0.25 to 4")
@@ -160,10 +152,14 @@ def analyze(
             warn(f"{'standard input' if name == '-' else name}: {result}")
             status = 2
             continue
-        print(json.dumps(as_object(name, result)) if as_json else "\n" * bool(count) + as_text(name, result))
+        if count and not as_json:
+            print()
+        print(json.dumps(as_object(name, result)) if as_json else as_text(name, result))
         status, count = max(status, int(bool(result.episodes))), count + 1
         if plot:
             drawn = sorted([*drawn, (name, result)], key=lambda each: not each[1].episodes)[:MAX_PANELS]
     if plot and drawn:
-        _draw(drawn, count, plot)
+        draw(drawn, plot)
+        if count > len(drawn):
+            warn(f"drew {len(drawn)} of {count} series, those with episodes first; pick with --column")
     raise typer.Exit(status)

@@ -24,7 +24,7 @@ Which = Annotated[
 
 
 def _current(records: list[BaselineRecord]) -> list[BaselineRecord]:
-    """Of each canary, the one that it used last."""
+    """The baseline that each canary used last."""
     latest = {(record.conditions.device, record.conditions.canary): record for record in records}
     return [latest[key] for key in sorted(latest)]
 
@@ -97,10 +97,8 @@ def _apply(action: Literal["accept", "reset"], which: str | None, folder: Path) 
     from latmond.store import commands
 
     device, _, canary = (which or "").strip().rpartition("/")
-    request, records = (
-        BaselineCommand(action, canary or None, device or None),
-        commands.baselines(folder, warn),
-    )
+    request = BaselineCommand(action, canary or None, device or None)
+    records = commands.baselines(folder, warn)
     covered = [record for record in records if request.covers(record.conditions)]
     if which is not None and not (covered and (canary or device)):
         names = ", ".join(f"{r.conditions.device}/{r.conditions.canary}" for r in _current(records))

@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from latmond.cli import profile_options as shared
-from latmond.cli.flags import AsJson, ConfigFile
+from latmond.cli.flags import AsJson, ConfigFile, option
 from latmond.cli.measuring import measuring
 from latmond.cli.numbers import span
-from latmond.cli.profile_options import option
 from latmond.cli.state import StateDir
 from latmond.cli.streams import tolerate_ascii, warn
 from latmond.core.errors import InputError
@@ -24,7 +23,7 @@ MAX_ENTRIES = 16
 
 
 def _share(text: str) -> float:
-    """The sign is needed, since 0.1 could mean either."""
+    """The percent sign is required, because 0.1 could mean 10% or 0.1%."""
     number, sign, rest = text.strip().partition("%")
     try:
         if sign and not rest and 0 <= float(number) < 1e6:
@@ -43,7 +42,7 @@ def _entries(
 
     if text.lower().endswith(".json") and "://" not in text:
         saved = read_saved(text)
-        return [saved_entry(text + f": {each.name}" * (len(saved) > 1), each) for each in saved]
+        return [saved_entry(f"{text}: {each.name}" if len(saved) > 1 else text, each) for each in saved]
     variants = [replace(choices, backend=backend) for backend in backends] or [choices]
     targets = [each.shaped(batch, size) for chosen in variants for each in resolve(text, chosen)]
     return [Candidate(target.name, target) for target in targets]

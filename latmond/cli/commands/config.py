@@ -63,16 +63,9 @@ def show(ctx: typer.Context, config: ConfigFile = None, as_json: AsJson = False)
         (key, each.show(each.value_in(loaded.settings)), loaded.origin(key)) for key, each in ENTRIES.items()
     ]
     canaries = [(c.name, c.device, c.backend, c.model, format_duration(every)) for c, every in plan.items()]
-    canaries += [
-        (
-            t.name,
-            t.device or "",
-            "passive" if t.passive else "llm",
-            f"{t.model or ''} {t.url}",
-            format_duration(t.interval),
-        )
-        for t in plan_llms(loaded)
-    ]
+    for llm in plan_llms(loaded):
+        backend, model = "passive" if llm.passive else "llm", f"{llm.model or ''} {llm.url}"
+        canaries.append((llm.name, llm.device or "", backend, model, format_duration(llm.interval)))
     console = Console()
     console.print(table(("Setting", "Value", "From"), settings))
     console.print()

@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from latmond.cli.flags import AsJson, ConfigFile, duration
+from latmond.cli.flags import AsJson, ConfigFile
+from latmond.cli.numbers import duration
 from latmond.cli.state import StateDir, stored_folder
 from latmond.cli.streams import warn
 from latmond.core.units import format_duration, format_size

@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from latmond.cli.flags import ConfigFile, duration
+from latmond.cli.flags import ConfigFile
+from latmond.cli.numbers import duration
 from latmond.cli.state import StateDir, stored_folder
 from latmond.cli.streams import warn
 from latmond.core.errors import InputError
@@ -25,7 +26,7 @@ def _resume(folder: Path) -> None:
         commands.set_pause(folder, 0, "", warn=warn)
         print("The pause is over.")
     for reason in reasons.values():
-        print(clean(f"The canaries still rest, because {reason}.", MESSAGE_LIMIT))
+        print(clean(f"The canaries are still paused, because {reason}.", MESSAGE_LIMIT))
 
 
 def pause(
@@ -33,7 +34,7 @@ def pause(
     state_dir: StateDir = None,
     config: ConfigFile = None,
 ) -> None:
-    """Rest the canaries for a while, and free their memory. Sensors and leak detection go on."""
+    """Pause the canaries for a while, and free their memory. Sensors and leak detection go on."""
     from latmond.cli.views.output import local_time
     from latmond.store import commands, lock
 

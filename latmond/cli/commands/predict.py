@@ -80,7 +80,7 @@ def _model(path: Path | None, params: Text, active: Text, quant: Text) -> "Model
 
 
 def _refuse(given: list[str], unused: Collection[str], why: str) -> None:
-    """A flag that changed nothing would give a figure for something else than was meant."""
+    """A flag that has no effect is refused, or the user would take the result to include it."""
     for flag in given:
         if flag in unused:
             raise InputError(f"{flag} does not apply here: {why}")
@@ -118,7 +118,7 @@ def predict(
     from latmond.workbench.predict.roofline import predict_model, predict_work
     from latmond.workbench.predict.target import find_target, judged
 
-    given = ["MODEL"] * (model is not None) + typed_flags(ctx)
+    given = (["MODEL"] if model else []) + typed_flags(ctx)
     if show_list:
         _refuse(given, set(given) - {"--list", "--devices", "--json"}, "--list only lists the devices")
         rows = [each.model_dump(exclude_none=True) for each in load_devices(_own_devices(devices)).values()]
@@ -142,7 +142,7 @@ def predict(
     if measured := normal_name(device) in HOSTS:
         _refuse(given, ["--devices"], "the host is measured; name one of the file's with --device")
     else:
-        _refuse(given, ["--state-dir", "--config"], "it finds the daemon to rest while the host is measured")
+        _refuse(given, ["--state-dir", "--config"], "it finds the daemon to pause while the host is measured")
     if memory_limit is not None:
         _refuse(given, ["--memory"], "--memory-limit takes its place")
     power = None if watts is None else count("--watts", watts, 0.001, 1e6, "45")

@@ -11,9 +11,8 @@ import typer
 
 from latmond.cli import numbers
 from latmond.cli import profile_options as shared
-from latmond.cli.flags import AsJson, ConfigFile
+from latmond.cli.flags import AsJson, ConfigFile, option
 from latmond.cli.measuring import measuring
-from latmond.cli.profile_options import option
 from latmond.cli.state import StateDir
 from latmond.cli.streams import tolerate_ascii, warn
 from latmond.core.errors import InputError
@@ -51,10 +50,11 @@ def _measure(
     scratch: Path,
     show: Callable[[str, float], None],
 ) -> tuple[list["Profile"], list[str]]:
-    """One that fails costs no other. A sweep that fails for one reason says so once."""
+    """A target that fails does not stop the others. A sweep reports each reason for failure once."""
     import asyncio
 
     from latmond.workbench.profile.measure import measure
+    from latmond.workbench.profile.runners import TargetError
 
     profiles, problems = [], dict[tuple[str, str], str]()
     for at, target in enumerate(targets):
@@ -65,9 +65,9 @@ def _measure(
         progress(0)
         try:
             profiles.append(asyncio.run(measure(target, effort, sensors, scratch, progress)))
-        except InputError as error:
+        except TargetError as error:
             model = getattr(target.what, "model", "")
-            problems.setdefault((model, str(error).removeprefix(target.name)), str(error))
+            problems.setdefault((model, error.reason), str(error))
     return profiles, list(problems.values())
 
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from latmond.core.stats import median
-from latmond.core.text import clean
+from latmond.core.text import clean, counted
 from latmond.core.units import format_duration, format_size
 from latmond.workbench.analyze.judge import Analysis, Episode, SeriesVerdict
 from latmond.workbench.analyze.series.model import Series, SeriesKind
@@ -60,10 +60,8 @@ def _speeds(series: Series, *values: float) -> str:
 def _too_early(result: Analysis) -> str | None:
     if not (result.slow_ending and result.baseline):
         return None
-    count, change = (
-        len(result.slow_ending),
-        _speeds(result.series, result.baseline, median(result.slow_ending)),
-    )
+    count = len(result.slow_ending)
+    change = _speeds(result.series, result.baseline, median(result.slow_ending))
     last = f"the last {count} samples" if count > 1 else "the last sample"
     return f"Too early to tell: it went from {change} in {last}, which is not yet enough for an alarm."
 
@@ -110,7 +108,7 @@ def _headline(result: Analysis) -> str:
     count, memory = len(result.episodes), result.series.kind is SeriesKind.MEMORY
     if count:
         ending = "still so at the end" if result.episodes[-1].cleared_at is None else "over by the end"
-        return f"{'Leaking' if memory else 'Saturated'}: {count} episode{'s' * (count > 1)}, {ending}."
+        return f"{'Leaking' if memory else 'Saturated'}: {counted(count, 'episode')}, {ending}."
     if (result.judged or 0) >= result.needed and (doubt := _too_early(result)):
         return doubt
     if result.verdict is SeriesVerdict.TOO_FEW_SAMPLES:
@@ -127,7 +125,7 @@ def _lines(file: str, result: Analysis) -> Iterator[str]:
         f" over {format_duration(series.times[-1] - series.times[0])}" if series.times and count > 1 else ""
     )
     source = "standard input" if file == "-" else file
-    yield f"{source}: {clean(series.name, 200)} ({series.kind}; {count:,} sample{'s' * (count > 1)}{span})"
+    yield f"{source}: {clean(series.name, 200)} ({series.kind}; {counted(count, 'sample')}{span})"
     figures = asdict(result.statistics).items()
     summary = ", ".join(f"{name} {show(value)}" for name, value in figures if value is not None)
     if series.kind is SeriesKind.THROUGHPUT:

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.text import Text
 
 from latmond.cli.views.output import energy, figure, plain, table
-from latmond.core.units import format_duration, format_size
+from latmond.core.units import PREFIXES, format_duration, format_size, unit_for
 
 Json = dict[str, Any]
 
@@ -20,15 +20,14 @@ _PARTS = {
 
 
 def _count(value: float) -> str:
-    scales = ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k"))
-    scale, suffix = next((each for each in scales if value >= each[0]), (1, ""))
+    scale, suffix = unit_for(value, PREFIXES, "T", "B", "M", "k", "")
     return figure(value / scale) + suffix
 
 
 def _heading(result: Json) -> str:
     what = f"{result.get('flops', 0):.3g} FLOPs"
     if total := result.get("parameters"):
-        active = f" ({_count(result['active_parameters'])} active)" * (result["active_parameters"] < total)
+        active = f" ({_count(used)} active)" if (used := result["active_parameters"]) < total else ""
         what = f"{_count(total)} parameters{active} in {result['quant']}"
     units = {"bandwidth_gb_per_second": "GB/s", "tflops": "TFLOPS"}
     figures = ", ".join(f"{figure(result[key])} {unit}" for key, unit in units.items() if key in result)
@@ -59,11 +58,8 @@ def _memory(result: Json) -> Iterator[tuple[str, str, str]]:
     yield "Memory", format_size(result["memory_bytes"]), parts
     for label, key, room in (("Fits", "fits", "limit"), ("Fits now", "fits_now", "free")):
         if result.get(key) is not None:
-            yield (
-                label,
-                "yes" if result[key] else "no",
-                f"{format_size(result[f'memory_{room}_bytes'])} {room}",
-            )
+            size = format_size(result[f"memory_{room}_bytes"])
+            yield label, "yes" if result[key] else "no", f"{size} {room}"
 
 
 def _show_warnings(console: Console, result: Json) -> None:

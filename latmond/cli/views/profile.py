@@ -7,11 +7,12 @@ from typing import Any
 
 from rich.console import Console
 
-from latmond.canaries.models.signature import named_axes
+from latmond.canaries.models.signature import Tensor, named_axes
 from latmond.cli.views.output import energy, figure, table
-from latmond.core.text import clean
+from latmond.core.text import clean, counted
 from latmond.core.units import format_duration, format_size
-from latmond.workbench.profile.grading import Bottleneck, Budget, assess, best_batches
+from latmond.model.devices import CPU
+from latmond.workbench.profile.grading import Budget, assess, best_batches
 from latmond.workbench.profile.measure import Profile, count_bad
 
 _TENSORS, _OPERATORS = 6, 5
@@ -22,19 +23,19 @@ def _tensors(tensors: Sequence[Mapping[str, Any]]) -> str:
         f"{each['name']} {each['dtype']}[{','.join('?' if n is None else str(n) for n in each['shape'])}]"
         for each in tensors[:_TENSORS]
     ]
-    return ", ".join(shown) + f" and {len(tensors) - _TENSORS} more" * (len(tensors) > _TENSORS)
+    return ", ".join(shown) + (f" and {len(tensors) - _TENSORS} more" if len(tensors) > _TENSORS else "")
 
 
 def _left_at_one(profile: Profile) -> str:
     """A text model that reads one token looks far faster than it is in use."""
     if profile.backend != "onnx":
         return ""
-    inputs = [(each["name"], each["dtype"], each["shape"]) for each in profile.signature.get("inputs", ())]
+    inputs = [Tensor(**each) for each in profile.signature.get("inputs", ())]
     given = named_axes(inputs, getattr(profile.target.what, "axes", {}))
     batches = [shape[0] for _, _, shape in inputs if shape]
     named = dict.fromkeys(axis for _, _, shape in inputs for axis in shape if isinstance(axis, str))
     left = [axis for axis in named if axis not in given and axis not in batches]
-    return f"{', '.join(left)} left at 1. Give --size or --axis for a real input." * bool(left)
+    return f"{', '.join(left)} left at 1. Give --size or --axis for a real input." if left else ""
 
 
 def _durations(values: Mapping[str, float | None]) -> str:
@@ -44,27 +45,16 @@ def _durations(values: Mapping[str, float | None]) -> str:
 
 
 def _facts(profile: Profile) -> Iterator[tuple[str, str]]:
-    threads = profile.target.threads if profile.device == "cpu" else None
-    yield (
-        "Ran on",
-        ", ".join(
-            filter(
-                None,
-                [
-                    profile.device or "a device that it does not tell",
-                    profile.runtime,
-                    f"threads: {threads}" * bool(threads),
-                ],
-            )
-        ),
-    )
+    place = [profile.device or "a device that it does not tell", profile.runtime]
+    if profile.device == CPU and profile.target.threads:
+        place.append(f"threads: {profile.target.threads}")
+    yield "Ran on", ", ".join(filter(None, place))
     yield "Placement", ", ".join(f"{count} operations on {key}" for key, count in profile.operations.items())
     yield "Start", _durations(profile.load_seconds)
     latency = asdict(profile.latency)
     yield "Latency", _durations({key: latency.pop(key) for key in ("mean", "deviation")})
     yield "", _durations(latency)
-    runs = len(profile.samples)
-    yield "Throughput", f"{figure(profile.throughput)} a second, over {runs:,} run{'s' * (runs > 1)}"
+    yield "Throughput", f"{figure(profile.throughput)} a second, over {counted(len(profile.samples), 'run')}"
     if llm := profile.llm:
         rates = [
             f"{key} {figure(r)}/s"
@@ -94,15 +84,6 @@ def _line(label: str, text: str, width: int) -> None:
         print(textwrap.TextWrapper(max(width, 40), **indents).fill(clean(text, 2000)))  # type: ignore[arg-type]
 
 
-def _bottleneck(found: Bottleneck, width: int) -> None:
-    what = f"by {found.kind}" if found.severity == "info" else f"{found.kind} ({found.severity})"
-    _line(
-        "Bound" if found.severity == "info" else "Bottleneck",
-        f"{what}: {found.evidence}. {found.advice}",
-        width,
-    )
-
-
 def _scaling(profiles: Sequence[Profile], budget: Budget, console: Console) -> None:
     rows = []
     for each in profiles:
@@ -116,7 +97,7 @@ def _scaling(profiles: Sequence[Profile], budget: Budget, console: Console) -> N
         table(["Target", ">Batch", ">Size", ">Median", ">p95", ">Items/s", ">Memory", ">Score"], rows)
     )
     for first, best in best_batches(profiles, budget):
-        name = first.target.label + f", size {first.target.size}" * bool(first.target.size)
+        name = first.target.label + (f", size {first.target.size}" if first.target.size else "")
         answer = f"{best.target.batch}, at {figure(best.throughput)} items a second" if best else "none"
         print(f"Best batch within {format_duration(budget.latency_for(first))} for {name}: {answer}")
 
@@ -132,7 +113,10 @@ def show_profiles(profiles: Sequence[Profile], budget: Budget) -> None:
         limits = f"{format_duration(budget.latency_for(profile))} and {format_size(budget.memory)}"
         _line("Score", f"{parts}, against {limits}", console.width)
         for found in verdict.bottlenecks:
-            _bottleneck(found, console.width)
+            label, what = "Bottleneck", f"{found.kind} ({found.severity})"
+            if found.severity == "info":
+                label, what = "Bound", f"by {found.kind}"
+            _line(label, f"{what}: {found.evidence}. {found.advice}", console.width)
         if len(profiles) > 1:
             print()
     if len(profiles) > 1:

@@ -23,8 +23,7 @@ _NOTABLE_RISE = 1.15
 _SLOW_ENDING = 1.2
 _LONE_SLOW_ENDING = 1.5  # of the slowest sample before it
 _LEVEL_SAMPLES = 5
-# As in the daemon.
-_USUAL_INTERVAL = 5.0
+_USUAL_INTERVAL = 5.0  # the daemon's default
 
 
 class SeriesVerdict(StrEnum):
@@ -41,13 +40,13 @@ class Episode:
     cleared_at: int | None = None
     signals: set[str] = field(default_factory=set)
     evidence: tuple[str, ...] = ()
-    """The detector's last words on it."""
+    """The detector's evidence at the episode's last sample."""
     peak_slowdown_ratio: float | None = None
     growth_bytes_per_second: float | None = None
     exhaustion_seconds: float | None = None
-    """From its last sample."""
+    """Counted from the episode's last sample."""
     baseline: float | None = None
-    """When the alarm was raised."""
+    """The baseline at the moment when the alarm was raised."""
     began_at: int | None = None
     ended_at: int | None = None
     """In hindsight: the first slow sample, and the first after the last slow one."""

@@ -11,7 +11,7 @@ from typing import Any
 from latmond.core.errors import InputError
 from latmond.core.install import install_command
 from latmond.core.text import clean, describe
-from latmond.core.units import GIB, KIB, MIB
+from latmond.core.units import BYTES_IN, SECONDS_IN, unit_for
 from latmond.workbench.analyze.judge import Analysis
 from latmond.workbench.analyze.series.model import SeriesKind
 
@@ -19,12 +19,10 @@ MAX_PANELS = 12
 _SUFFIXES = (".png", ".svg", ".pdf")
 _POINTS = 4000
 _LABELLED_EPISODES = 6
-_SIZES = ((GIB, "GiB"), (MIB, "MiB"), (KIB, "KiB"))
-_DURATIONS = ((1, "s"), (1e-3, "ms"), (1e-6, "µs"))
 
 
 def check(path: Path) -> None:
-    """Before the work, so that none is wasted."""
+    """Refuses a plot that cannot be written. Call it before the work, so that none is wasted."""
     if path.suffix.lower() not in _SUFFIXES:
         raise InputError(f"--plot {path}: the name must end in {', '.join(_SUFFIXES)}")
     if not path.parent.is_dir():
@@ -54,6 +52,14 @@ def extremes(values: Sequence[float]) -> list[int]:
     return sorted({pick(each, key=values.__getitem__) for each in stretches for pick in (min, max)})
 
 
+def _unit(result: Analysis) -> tuple[float, str]:
+    if not result.series.has_unit:
+        return 1, "no unit"
+    if result.series.kind is SeriesKind.MEMORY:
+        return unit_for(result.statistics.median, BYTES_IN, "GiB", "MiB", "KiB")
+    return unit_for(result.statistics.median, SECONDS_IN, "s", "ms", "µs")
+
+
 def _label_axes(axes: Any, result: Analysis, unit: str) -> None:
     from matplotlib import dates
 
@@ -72,10 +78,7 @@ def _panel(axes: Any, file: str, result: Analysis) -> None:
     from matplotlib import ticker
 
     series, statistics = result.series, result.statistics
-    units = (
-        (_SIZES if series.kind is SeriesKind.MEMORY else _DURATIONS) if series.has_unit else ((1, "no unit"),)
-    )
-    scale, unit = next((each for each in units if statistics.median >= each[0]), units[-1])
+    scale, unit = _unit(result)
 
     def x(index: int) -> Any:
         if not series.times:

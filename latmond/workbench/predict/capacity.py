@@ -2,17 +2,16 @@
 
 import math
 import sys
-import threading
-import time
-from contextlib import suppress
 from typing import NamedTuple
 
 from latmond.core.errors import InputError
-from latmond.core.gpus import AMD, AMD_INTEGRATED, list_gpus
+from latmond.core.gpus import list_gpus
+from latmond.model.devices import CPU
 from latmond.model.readings import Quantity as Q
-from latmond.model.readings import UnavailableError, Values, close_sensor, value_of
+from latmond.model.readings import Values, value_of
 from latmond.sensors.helper import ChildLink, Connect
 from latmond.sensors.host.memory import is_containers_meminfo
+from latmond.sensors.once import read_once
 from latmond.sensors.options import SensorOptions
 from latmond.sensors.registry import build_sensors
 from latmond.workbench.predict.model import MAX_PARAMETERS, from_parameters
@@ -21,12 +20,13 @@ from latmond.workbench.predict.roofline import Job, Json, memory
 
 USABLE_SHARE, WARNING_SHARE = 0.7, 0.8
 QUANTS = ("fp32", "fp16", "q8_0", "int8", "q6_k", "q5_k_m", "q4_k_m", "q4_0", "int4", "q3_k_m", "q2_k")
-_SENSORS = ("memory", "cgroup", "amdgpu", "metal", "ioreg")
-_PATIENCE_SECONDS = 60
+_TIMEOUT_SECONDS = 20
 _SMALLEST = 1e6
 
 
 class Room(NamedTuple):
+    """The memory that a model may take on one device."""
+
     device: str
     basis: str
     """`gpu_limit`, or `share_of_memory`."""
@@ -37,23 +37,11 @@ class Room(NamedTuple):
 
 
 def read_memory(options: SensorOptions, platform: str = sys.platform, connect: Connect = ChildLink) -> Values:
-    values: dict[Q, dict[tuple[str, ...], float]] = {}
-
-    def read() -> None:
-        sensors = build_sensors(options, platform, connect)
-        try:
-            for sensor in (each for each in sensors if each.name in _SENSORS):
-                with suppress(OSError, ValueError, UnavailableError):  # `latmond doctor` tells why.
-                    for reading in sensor.read(time.monotonic()).readings:
-                        values.setdefault(reading.quantity, {})[reading.labels] = reading.value
-        finally:
-            for sensor in sensors:
-                close_sensor(sensor)
-
-    thread = threading.Thread(target=read, daemon=True)  # A broken driver can hang a read.
-    thread.start()
-    thread.join(_PATIENCE_SECONDS)
-    if thread.is_alive() or not value_of(values, Q.MEMORY_TOTAL):
+    values, outcomes = read_once(build_sensors(options, platform, connect), _TIMEOUT_SECONDS)
+    # A GPU whose sensor hangs would pass for no GPU, and the CPU's figures would be shown in its place.
+    if any(isinstance(each, TimeoutError) for each in outcomes.values()) or not value_of(
+        values, Q.MEMORY_TOTAL
+    ):
         raise InputError("cannot read this machine's memory; `latmond doctor` tells why")
     return values
 
@@ -64,9 +52,8 @@ def _host_room(values: Values) -> Room:
     if limit and limit < total:
         total, free = limit, None if free is None or used is None else min(free, max(limit - used, 0))
     usable = USABLE_SHARE * total
-    if free is None:
-        return Room("cpu", "share_of_memory", usable, None, None)
-    return Room("cpu", "share_of_memory", usable, min(usable, free), 1 - free / total)
+    now = (None, None) if free is None else (min(usable, free), 1 - free / total)
+    return Room(CPU, "share_of_memory", usable, *now)
 
 
 def _gpu_room(values: Values, name: str, integrated: bool, ram: float) -> Room | None:
@@ -78,15 +65,14 @@ def _gpu_room(values: Values, name: str, integrated: bool, ram: float) -> Room |
     # A limit on borrowed memory can be set above what there is to borrow.
     limit = sum(size if pool == "vram" else min(size, ram) for pool, size in limits.items())
     free = value_of(values, Q.DEVICE_MEMORY_HEADROOM, name)
-    # A Mac's allocations can pass the limit, and even the RAM. They are then no share of it.
+    # A Mac can allocate more than its limit, and a share above 100% would mislead.
     told = len(used) == len(limits) and sum(used.values()) <= limit
     return Room(name, "gpu_limit", limit, free, sum(used.values()) / limit if told else None)
 
 
 def rooms(values: Values, options: SensorOptions) -> list[Room]:
     """Each GPU whose limit is known, then the CPU."""
-    gpus = list_gpus(options.sysfs)
-    integrated = {gpu.name for gpu in gpus if gpu.vendor == AMD and gpu.device in AMD_INTEGRATED}
+    integrated = {gpu.name for gpu in list_gpus(options.sysfs) if gpu.borrows_ram}
     ram = math.inf if is_containers_meminfo(options.procfs) else values[Q.MEMORY_TOTAL][()]
     names = sorted({name for name, _ in values.get(Q.DEVICE_MEMORY_LIMIT, {})})
     return [
@@ -111,8 +97,8 @@ def largest(size: float, quant: str, job: Job) -> int:
 
 
 def capacity(found: list[Room], job: Job) -> Json:
-    """For the first GPU, or else the CPU. Any of them can be too full."""
-    room = found[0]
+    """The sizes are for the first GPU, or else the CPU. The warnings cover every device."""
+    room, owners = found[0], {CPU: "the host"}
     sizes = {"parameters_now": room.free_bytes, "parameters_empty": room.limit_bytes}
     return {key: value for key, value in room._asdict().items() if value is not None} | {
         "context_tokens": job.context,
@@ -122,7 +108,7 @@ def capacity(found: list[Room], job: Job) -> Json:
             for quant in QUANTS
         ],
         "warnings": [
-            f"{each.used_ratio:.0%} of {each.device.replace('cpu', 'the host')}'s memory is in use."
+            f"{each.used_ratio:.0%} of {owners.get(each.device, each.device)}'s memory is in use."
             for each in found
             if each.used_ratio is not None and each.used_ratio > WARNING_SHARE
         ],

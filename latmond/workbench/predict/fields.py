@@ -37,7 +37,7 @@ class Fields:
         return _whole(key, self.values[key], 0) if (key := self._first(keys)) else 0
 
     def hint(self, *keys: str) -> float:
-        """For what sets no size, and so must not cost the prediction: 0 where it is missing or odd."""
+        """For a field that is only informative: it gives 0, not an error, if it is missing or invalid."""
         value = self.values[key] if (key := self._first(keys)) else 0
         return value if type(value) in (int, float) and 1 <= value <= _LARGEST else 0
 

@@ -133,11 +133,15 @@ def _feed_forward(config: Fields, family: str, width: int, layers: int) -> tuple
     size = config.need("moe_intermediate_size", "intermediate_size")
     step = config.get("interleave_moe_layer_step", "decoder_sparse_step", "moe_layer_freq") or 1
     sparse = max(layers - config.get("first_k_dense_replace"), 0) // step
-    shared = config.get("shared_expert_intermediate_size", "shared_intermediate_size") or size * (
-        config.get("n_shared_experts", "num_shared_experts") or family == "llama4_text"
+    shared_experts = config.get("n_shared_experts", "num_shared_experts") or int(family == "llama4_text")
+    shared = (
+        config.get("shared_expert_intermediate_size", "shared_intermediate_size") or size * shared_experts
     )
     dense = config.get("intermediate_size_mlp", "intermediate_size")
-    shared = shared or dense * config.flag("enable_moe_block", False)  # Gemma 4 runs both side by side.
+    if not shared and config.flag(
+        "enable_moe_block", False
+    ):  # Gemma 4 runs a dense block beside its experts.
+        shared = dense
     always = width * (3 * dense * (layers - sparse) + sparse * (3 * shared + count))
     return always, 3 * width * size * count * sparse, used / count
 
@@ -172,15 +176,10 @@ def _as_stored(model: Model, values: dict[str, Any]) -> Model:
     return replace(packed, head=model.head, tables=model.tables) if method else packed
 
 
-def _parse(text: str) -> dict[str, Any]:
-    if not isinstance(document := parse_json(text), dict):
-        raise ValueError("not a model's config: expected a JSON object")
-    return document
-
-
 def from_config(text: str) -> Model:
     """Raises ValueError."""
-    values = _parse(text)
+    if not isinstance(values := parse_json(text), dict):
+        raise ValueError("not a model's config: expected a JSON object")
     inner = values.get("text_config") or values.get("llm_config")
     nested = inner if isinstance(inner, dict) else {}
     values |= {key: value for key, value in nested.items() if value is not None}

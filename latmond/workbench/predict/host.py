@@ -11,13 +11,14 @@ import psutil
 from latmond.canaries.pool import Pool
 from latmond.core.errors import InputError
 from latmond.core.units import MIB
+from latmond.model.devices import CPU, FIRST_GPU
 from latmond.model.probes import Canary, Failure
 from latmond.model.readings import Quantity, Values, value_of
 from latmond.workbench.predict.devices import Device
 
 _SECONDS, _LEAST_PROBES, _TIMEOUT = 0.7, 4, 60
 _MOST_WORKERS, _WORKER_BYTES = 8, 400 * MIB
-"""Eight cores fill the memory bus of a desktop. A worker takes half of its allowance."""
+"""Eight cores fill the memory bus of a desktop. A worker needs about half of these bytes."""
 
 
 def usable_cores(values: Values) -> int:
@@ -31,7 +32,7 @@ async def _probe(pool: Pool, canary: Canary) -> float:
     """Bytes a second for `decode`, and FLOPs a second for `prefill`."""
     probe = await pool.probe(canary, _TIMEOUT, _TIMEOUT)
     if isinstance(probe, Failure):
-        hint = "" if canary.device == "cpu" else "; --device host-cpu measures the CPU"
+        hint = "" if canary.device == CPU else "; --device host-cpu measures the CPU"
         raise InputError(f"cannot measure {canary.device}: {probe.detail}{hint}")
     work = probe.bytes_moved if canary.model == "decode" else probe.flops
     assert work
@@ -64,12 +65,13 @@ def measure_host(values: Values, free_bytes: float | None, gpu_backend: str | No
     if free_bytes is not None and free_bytes < _WORKER_BYTES:
         raise InputError("too little memory is free to measure this machine; name a device with --device")
     if gpu_backend:
-        bandwidth, flops = asyncio.run(_measure(gpu_backend, "gpu0", 1))
-        note = f"Measured on gpu0 with {gpu_backend}. A tuned runtime can read a prompt several times faster."
+        bandwidth, flops = asyncio.run(_measure(gpu_backend, FIRST_GPU, 1))
+        note = f"Measured on {FIRST_GPU} with {gpu_backend}."
+        note += " A tuned runtime can read a prompt several times faster."
     else:
         cores = usable_cores(values)
         workers = min(cores, _MOST_WORKERS, int((free_bytes or _WORKER_BYTES) // _WORKER_BYTES))
-        bandwidth, flops = asyncio.run(_measure("numpy", "cpu", workers))
+        bandwidth, flops = asyncio.run(_measure("numpy", CPU, workers))
         flops *= cores / workers
         note = f"Measured on {workers} of {cores} CPU cores at once. Other load lowers the figures."
     return Device(name="host", bandwidth_gb_per_second=bandwidth / 1e9, tflops=flops / 1e12, note=note)

@@ -19,6 +19,13 @@ def _in_folder(folder: Path) -> Path:
     return found[0]
 
 
+def _holds_json(path: Path) -> bool:
+    try:
+        return read_text(path).lstrip().startswith("{")
+    except ValueError:
+        return False
+
+
 def _read(path: Path) -> Model:
     if not path.is_file():
         raise ValueError("not a regular file" if path.exists() else "no such file or folder")
@@ -30,7 +37,7 @@ def _read(path: Path) -> Model:
         return from_gguf(path)
     if path.suffix.lower() == ".safetensors":
         raise ValueError("the weights do not tell a model's shape; give its config.json, or its folder")
-    if path.suffix.lower() != ".json" and not start.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"{"):
+    if path.suffix.lower() != ".json" and not _holds_json(path):
         raise ValueError("neither a GGUF file nor a config.json; for other models give --flops and --bytes")
     return from_config(read_text(path))
 

@@ -49,7 +49,7 @@ class Model:
     """The most tokens that its file says it can hold."""
     notes: tuple[str, ...] = ()
     quant_note: str | None = None
-    """A doubt about its precision, which naming another one ends."""
+    """Says that the precision is uncertain. It is dropped when --quant names one."""
 
     @property
     def parameters(self) -> float:

@@ -91,9 +91,8 @@ def time_of(work: Work, device: Device, needs: str) -> Timing | None:
     if needs not in times:
         return None
     bound = max(times, key=times.__getitem__)
-    overhead = (
-        work.layers * (device.layer_microseconds + work.routed * device.expert_layer_microseconds) / 1e6
-    )
+    per_layer = device.layer_microseconds + (device.expert_layer_microseconds if work.routed else 0)
+    overhead = work.layers * per_layer / 1e6
     return Timing(times[bound] + overhead, "overhead" if overhead > times[bound] else bound)
 
 
@@ -116,7 +115,7 @@ def _against_training(model: Model, job: Job) -> Json:
         return {}
     held = job.context if model.generates else job.prompt
     warning = f"{held} tokens are more than the {limit} that the model was trained for."
-    return {"trained_context_tokens": limit, "warnings": [warning] * (held > limit)}
+    return {"trained_context_tokens": limit, "warnings": [warning] if held > limit else []}
 
 
 def predict_model(model: Model, device: Device, job: Job) -> Json:

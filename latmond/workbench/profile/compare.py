@@ -27,6 +27,8 @@ _STRETCHES = 8
 
 @dataclass
 class Candidate:
+    """One target or saved profile in a comparison, with what was measured of it."""
+
     name: str
     target: Target | None = None
     """None for a saved profile."""
@@ -95,7 +97,7 @@ async def _finish(entry: Candidate, runner: Runner) -> None:
 
 
 async def _round(entries: Sequence[Candidate], seconds: float, samples: float, scratch: Path) -> None:
-    """Fresh workers, since a process keeps its luck with memory and cores for life. Order is by chance."""
+    """Starts new workers in random order, because a process's memory layout biases all of its runs."""
     async with AsyncExitStack() as stack:
         runners = []
         for entry in random.sample(entries, len(entries)):
@@ -111,7 +113,7 @@ async def _round(entries: Sequence[Candidate], seconds: float, samples: float, s
             for entry, runner in runners:
                 lengths = [length for _, length in await runner.time(_TURN_SECONDS, _TURN_RUNS)]
                 entry.samples += lengths
-                # The first finds another's data in the caches, so it is not typical.
+                # A turn's first run finds another target's data in the caches, so it is left out.
                 entry.rounds[-1].append(median(lengths[1:] or lengths))
         for entry, runner in runners:
             await _finish(entry, runner)
@@ -129,24 +131,16 @@ async def interleave(
 
 async def compare_outputs(entries: Sequence[Candidate]) -> None:
     """Fills in each `difference`. The scratch folder of `interleave` must still be there."""
-    if (
-        len(
-            known := [
-                entry
-                for entry in entries
-                if (entry.outputs.files or entry.outputs.values) and not entry.wrong
-            ]
-        )
-        > 1
-    ):
-        found = await differences(known[0].outputs, [entry.outputs for entry in known[1:]])
-        for entry, difference in zip(known[1:], found, strict=True):
+    sound = [each for each in entries if (each.outputs.files or each.outputs.values) and not each.wrong]
+    if len(sound) > 1:
+        found = await differences(sound[0].outputs, [entry.outputs for entry in sound[1:]])
+        for entry, difference in zip(sound[1:], found, strict=True):
             if difference:
-                entry.difference = f"{entry.name} gives other outputs than {known[0].name}: {difference}"
+                entry.difference = f"{entry.name} gives other outputs than {sound[0].name}: {difference}"
 
 
 def speedup(first: Candidate, other: Candidate, comparisons: int = 1) -> Speedup:
-    """That of a typical run, which noise disturbs least, unless the means show that it misleads."""
+    """The speed-up of the medians, or that of the means where the two disagree, as with stalls."""
     comparisons *= 2  # Either interval may be the one that is wrong.
     if first.target and other.target:
         rounds = zip(first.rounds, other.rounds, strict=True)
@@ -160,7 +154,7 @@ def speedup(first: Candidate, other: Candidate, comparisons: int = 1) -> Speedup
 
 
 def may_win(entry: Candidate, entries: Sequence[Candidate]) -> bool:
-    """Where outputs differ, nothing tells which are right, unless another target bears out the first's."""
+    """Where outputs differ, none wins unless a second target confirms the first one's outputs."""
     agreeing = [each for each in entries if not (each.wrong or each.difference)]
     disputed = len(agreeing) < 2 and any(each.difference for each in entries)
     return not (entry.wrong or entry.difference or disputed)

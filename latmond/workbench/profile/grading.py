@@ -113,10 +113,8 @@ def _bound(profile: Profile, others: Sequence[Profile]) -> Iterator[Bottleneck]:
     seconds = profile.latency.median
     if profile.flops and profile.bytes_moved:
         intensity = profile.flops / profile.bytes_moved
-        moved, done = (
-            format_rate(profile.bytes_moved / seconds, "B"),
-            format_rate(profile.flops / seconds, "FLOP"),
-        )
+        moved = format_rate(profile.bytes_moved / seconds, "B")
+        done = format_rate(profile.flops / seconds, "FLOP")
         evidence = f"{intensity:.3g} FLOPs a byte, at {moved} and {done}"
         yield _found("bandwidth" if intensity < _RIDGE else "compute", "info", evidence)
     elif first := profile.llm.get("first_token_seconds"):

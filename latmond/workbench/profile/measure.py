@@ -1,5 +1,6 @@
 """Measures one target, from loading it to its costliest operators."""
 
+import asyncio
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -10,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from latmond.core.stats import Summary, summarize
-from latmond.model.llm import REMOTE, LlmTarget
+from latmond.model.devices import REMOTE, SOC
+from latmond.model.llm import LlmTarget
 from latmond.sensors.options import SensorOptions
 from latmond.workbench.profile.meters import PowerMeter
 from latmond.workbench.profile.runners import Runner, running
@@ -129,16 +131,17 @@ async def measure(
     async with running(target, scratch) as runner:
         with phase("start, load and first run"):
             profile = Profile(target, **await runner.load(), phases=phases)
+        meter = await asyncio.to_thread(PowerMeter, sensors)
         with phase("warm-up"):
             left = effort.warmup
             while left > 0:
                 left -= len(await runner.time(_LONGEST_SLICE, left))
-        with PowerMeter(sensors) as meter, phase("timed runs"):
+        with meter, phase("timed runs"):
             await _sample(runner, profile, effort, origin, show)
         if not isinstance(target.what, LlmTarget) or target.what.local:
             # Where the device is unknown, any of them may have done the work.
             known = profile.device not in (None, REMOTE)
-            wanted = ("soc", profile.device)
+            wanted = (SOC, profile.device)
             profile.watts = {key: w for key, w in meter.watts().items() if key in wanted or not known}
         profile.peak_memory = await runner.peak_memory()  # Before what follows can raise it.
         for key, value in (await runner.inspect()).items():

@@ -14,14 +14,16 @@ from typing import Self
 import psutil
 
 from latmond.core.units import KIB
-from latmond.model.readings import Quantity, UnavailableError, close_sensor
+from latmond.model.readings import Quantity, Sample, UnavailableError
 from latmond.sensors.amd.fdinfo import read_client
 from latmond.sensors.apple.libsystem import libsystem
+from latmond.sensors.once import read_once, sensor_reader
 from latmond.sensors.options import SensorOptions
 from latmond.sensors.registry import build_sensors
 
-_POWER_SENSORS = ("amdgpu", "ioreport", "smc")
-_EVERY_SECONDS = 0.2
+_OF_DEVICES = (Quantity.DEVICE_INFO, Quantity.DEVICE_POWER, Quantity.DEVICE_ENERGY)
+"""A Mac's energy counters can take seconds to give a first value, so describing a device is enough."""
+_EVERY_SECONDS, _TIMEOUT_SECONDS = 0.2, 5
 
 
 def _device_memory(process: Path) -> int:
@@ -78,37 +80,39 @@ def memory_of(pid: int, procfs: Path = Path("/proc")) -> tuple[int, int] | None:
 
 
 def mean_watts(powers: list[float], energies: list[tuple[float, float]]) -> float | None:
-    """A counter misses nothing between two looks, so it comes first."""
+    """An energy counter is preferred, because it misses nothing between two samples."""
     if len(energies) > 1 and (joules := energies[-1][1] - energies[0][1]) > 0:
         return joules / (energies[-1][0] - energies[0][0])
     return fmean(powers) if powers else None
+
+
+def _may_tell_power(outcome: Sample | Exception) -> bool:
+    return isinstance(outcome, Sample) and any(each.quantity in _OF_DEVICES for each in outcome.readings)
 
 
 class PowerMeter:
     """Reads the sensors on a thread of its own while it is entered."""
 
     def __init__(self, options: SensorOptions) -> None:
-        self._sensors = [sensor for sensor in build_sensors(options) if sensor.name in _POWER_SENSORS]
+        # Only the devices' sensors are kept, because a scan of all processes would slow the timed runs.
+        outcomes = read_once(build_sensors(options), _TIMEOUT_SECONDS, _EVERY_SECONDS).outcomes
+        self._sensors = [each for each in build_sensors(options) if _may_tell_power(outcomes[each.name])]
         self._powers: defaultdict[str, list[float]] = defaultdict(list)
         self._energies: defaultdict[str, list[tuple[float, float]]] = defaultdict(list)
         self._done = threading.Event()
         self._thread = threading.Thread(target=self._watch, daemon=True)
 
-    def _look(self) -> None:
-        for sensor in self._sensors:
-            with suppress(Exception):  # A sensor that fails gives no figure.
-                for quantity, value, labels in sensor.read(now := time.monotonic()).readings:
-                    if quantity is Quantity.DEVICE_POWER:
-                        self._powers[labels[0]].append(value)
-                    elif quantity is Quantity.DEVICE_ENERGY:
-                        self._energies[labels[0]].append((now, value))
-
     def _watch(self) -> None:
-        self._look()
-        while not self._done.wait(_EVERY_SECONDS):
-            self._look()
-        for sensor in self._sensors:
-            close_sensor(sensor)
+        with sensor_reader(self._sensors, _TIMEOUT_SECONDS) as read:
+            read()  # It may have to start helper processes, so the time of its readings is not known.
+            while True:
+                values, now = read().values, time.monotonic()
+                for (device, *_), watts in values.get(Quantity.DEVICE_POWER, {}).items():
+                    self._powers[device].append(watts)
+                for (device, *_), joules in values.get(Quantity.DEVICE_ENERGY, {}).items():
+                    self._energies[device].append((now, joules))
+                if self._done.wait(_EVERY_SECONDS):
+                    return
 
     def __enter__(self) -> Self:
         self._thread.start()

@@ -16,7 +16,8 @@ from latmond.children.supervisor import Child, ChildError, Message
 from latmond.core.errors import InputError
 from latmond.core.stats import median
 from latmond.core.text import clean
-from latmond.model.llm import REMOTE, Completion, LlmError, LlmTarget, NoChatError, ServerStatus
+from latmond.model.devices import REMOTE, DeviceKind
+from latmond.model.llm import Completion, LlmError, LlmTarget, NoChatError, ServerStatus
 from latmond.model.probes import Canary
 from latmond.workbench.profile.meters import memory_of, memory_with_children
 from latmond.workbench.profile.targets import Target
@@ -26,14 +27,20 @@ if TYPE_CHECKING:
 
 _LLM_FIGURES = ("tokens", "first_token_seconds", "decode_tokens_per_second", "prefill_tokens_per_second")
 _WATCH_SECONDS, _WATCH_SHARE = 0.02, 0.1
-"""How often a function's child processes are looked at, and the most of a core that this may take."""
+"""How often a function's child processes are sampled, and the most of a core that this may take."""
 
 Facts = dict[str, Any]
 """Fields of a Profile."""
 
 
+class TargetError(InputError):
+    def __init__(self, target: Target, reason: str) -> None:
+        super().__init__(f"{target.name}: {reason}")
+        self.reason = reason
+
+
 class Runner(ABC):
-    """Every method raises InputError, with the target's name, where the target fails."""
+    """Runs one target. Every method raises TargetError if the target fails."""
 
     def __init__(self, target: Target) -> None:
         self.target = target
@@ -57,7 +64,7 @@ class Runner(ABC):
         return None
 
     async def ask(self, do: str, **arguments: Any) -> Message:
-        """For what only a worker can answer."""
+        """Sends a request to the worker. A server has no worker, and gives an empty reply."""
         return {}
 
     async def close(self) -> None:  # noqa: B027 - a server is left as it is
@@ -67,11 +74,8 @@ class Runner(ABC):
 class WorkerRunner(Runner):
     def __init__(self, target: Target, canary: Canary) -> None:
         super().__init__(target)
-        env = (
-            dict.fromkeys((*THREAD_VARIABLES, "LP_NUM_THREADS"), str(target.threads))
-            if target.threads
-            else {}
-        )
+        variables = (*THREAD_VARIABLES, "LP_NUM_THREADS") if target.threads else ()
+        env = dict.fromkeys(variables, str(target.threads))
         self._canary, self._most = canary, 0
         self._child = Child("latmond.canaries.profiler", python=canary.python, env=env)
         self._group: int | None = None
@@ -93,11 +97,11 @@ class WorkerRunner(Runner):
             reply = await self._child.call({"do": do, **arguments}, timeout)
         except ChildError as error:
             advice = "; --timeout allows more" if error.kind == "timeout" else ""
-            raise InputError(f"{self.target.name}: {error}{advice}") from error
+            raise TargetError(self.target, f"{error}{advice}") from error
         finally:
             watcher.cancel()
         if "failed" in reply:
-            raise InputError(f"{self.target.name}: {reply['failed']}")
+            raise TargetError(self.target, reply["failed"])
         return reply
 
     async def load(self) -> Facts:
@@ -128,7 +132,7 @@ class WorkerRunner(Runner):
 
 
 class ServerRunner(Runner):
-    """It looks before each completion, so that it never loads or wakes a model."""
+    """Asks for the server's status before each completion, so that it never loads or wakes a model."""
 
     def __init__(self, target: Target, server: "LlmServer") -> None:
         super().__init__(target)
@@ -138,18 +142,16 @@ class ServerRunner(Runner):
         try:
             status = await self._server.consider(await self._server.recognise(), sparing=False)
             if not status.chosen:
-                raise InputError(
-                    f"{self.target.name}: {status.why_not}; latmond never loads or wakes a model"
-                )
+                raise TargetError(self.target, f"{status.why_not}; latmond never loads or wakes a model")
             self._memory = status.chosen.memory_bytes
             return status, await self._server.complete(status, status.chosen)
         except (LlmError, NoChatError) as error:
-            raise InputError(f"{self.target.name}: {error}") from error
+            raise TargetError(self.target, str(error)) from error
 
     async def load(self) -> Facts:
         (status, first), target = await self._complete(), self._server.target
         assert status.chosen
-        device = {"gpu": "gpu0", "npu": "npu0", "cpu": "cpu"}.get(status.chosen.device or "")
+        device = next((kind.device() for kind in DeviceKind if kind == status.chosen.device), None)
         return {
             "backend": "llm",
             "runtime": clean(f"{status.kind} {status.version}") + f", {clean(status.chosen.name, 200)}",

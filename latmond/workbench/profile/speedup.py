@@ -63,7 +63,7 @@ def _drift(medians: Sequence[float]) -> float:
 
 
 def paired(ratios: Sequence[float], comparisons: int = 1) -> Speedup:
-    """From one ratio for each round. Only rounds are independent: runs share their process's luck."""
+    """From one ratio for each round. Only rounds are independent: one process biases all its runs."""
     logs = [math.log(ratio) for ratio in ratios]
     half = _critical(comparisons, len(logs)) * stdev(logs) / math.sqrt(len(logs))
     return _interval(fmean(logs), half, "median", paired=True)

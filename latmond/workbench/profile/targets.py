@@ -17,6 +17,7 @@ from latmond.canaries.defaults import gpu_backend
 from latmond.canaries.models.signature import BATCH, SIZE
 from latmond.core.errors import InputError
 from latmond.core.text import clean, describe
+from latmond.model.devices import CPU, FIRST_GPU, DeviceKind, kind_of
 from latmond.model.llm import LlmTarget
 from latmond.model.probes import ARCHITECTURES, BUILT_IN_MODELS, Canary
 from latmond.settings.canary import ExtraCanary
@@ -91,7 +92,7 @@ class Target:
 
 
 def _checked(section: type[S], **given: object) -> S:
-    """By the rules of the daemon's settings."""
+    """Validates the options by the rules of the daemon's settings."""
     values = {key: value for key, value in given.items() if value is not None}
     try:
         return section.model_validate(values, context={"folder": Path()})
@@ -106,9 +107,9 @@ def _usual_backend(model: str, choices: Choices) -> str:
     device, gpu = (choices.device or "").strip().lower(), gpu_backend()
     if choices.provider or choices.compute_units:
         return "onnx" if choices.provider else "coreml"
-    if device.startswith("npu"):
+    if device.startswith(DeviceKind.NPU):
         return "coreml" if sys.platform == "darwin" else "onnx"
-    if device.startswith("gpu"):
+    if device.startswith(DeviceKind.GPU):
         return "mlx" if model in ARCHITECTURES else gpu or "vulkan"
     return "mlx" if gpu == "mlx" and not device else "numpy"
 
@@ -127,7 +128,7 @@ def _model(model: str, usual: str, choices: Choices) -> Target:
     extra = _checked(
         ExtraCanary,
         backend=backend,
-        device=device or choices.device or ("gpu0" if backend == gpu_backend() else None),
+        device=device or choices.device or (FIRST_GPU if backend == gpu_backend() else None),
         provider=choices.provider,
         compute_units=choices.compute_units,
         python=choices.python,
@@ -138,14 +139,14 @@ def _model(model: str, usual: str, choices: Choices) -> Target:
         backend,
         device,
         model,
-        provider=extra.provider or providers.DEFAULT_FOR[device[:3]] if backend == "onnx" else None,
+        provider=extra.provider or providers.DEFAULT_FOR[kind_of(device)] if backend == "onnx" else None,
         provider_options={"compile": "1"} if asked == COMPILED else {},
         axes=choices.axes,
         compute_units=extra.on_units,
         python=str(extra.python) if extra.python else None,
         verify=False,
     )
-    label = f"{name} on {asked}" + f":{device}" * (device != "cpu")
+    label = f"{name} on {asked}" + ("" if device == CPU else f":{device}")
     return Target(label, canary, choices.threads or 1, choices.timeout, ignores=ignores)
 
 
@@ -161,7 +162,7 @@ def _files(path: Path) -> list[Path]:
         raise InputError(describe(error)) from error
     # A Mac leaves `._name` beside each file that it copies to another file system.
     if not (found := [each for each in found if not each.name.startswith(".")]):
-        nested = f"; try {path / 'onnx'}" * os.path.isdir(path / "onnx")  # As on Hugging Face.
+        nested = f"; try {path / 'onnx'}" if os.path.isdir(path / "onnx") else ""  # As on Hugging Face.
         raise InputError(f"{path} holds no ONNX or Core ML model{nested}")
     return found
 
@@ -185,7 +186,7 @@ def _function(text: str, choices: Choices) -> Target:
 
 
 def resolve(text: str, choices: Choices) -> list[Target]:
-    """A folder gives several."""
+    """The targets that one argument names. A folder of models gives several."""
     word = (text := text.strip()).lower()
     # Exported models often lie in a folder named onnx or transformer.
     if word in (*BUILT_IN, *BACKEND_NAMES) and any(each.suffix in _SUFFIXES for each in Path(text).glob("*")):
@@ -208,7 +209,7 @@ def resolve(text: str, choices: Choices) -> list[Target]:
 
 
 def with_compiled(target: Target) -> list[Target]:
-    """On MLX, eager and then under `mx.compile`."""
+    """On MLX, the target twice: eager, and under `mx.compile`."""
     what = target.what
     if not isinstance(what, Canary) or what.backend != "mlx" or what.provider_options:
         return [target]

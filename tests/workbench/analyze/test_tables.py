@@ -45,7 +45,6 @@ SAME = {
     "empty cells": CLEAN + "2025-03-14 12:00:15,\n2025-03-14 12:00:20,#N/A\n2025-03-14 12:00:25,NaN\n",
     "a note over two lines": CLEAN.replace("\n", ',"a\n""b"", 1"\n'),
     "cut short": CLEAN + "2025-03-14 12",
-    "fenced": f"```csv\n{CLEAN}```\n",
     "date and time apart": CLEAN.replace("Time", "Date,Time").replace("14 ", "14,"),
     "Unix seconds": stamped(NOON, NOON + 5, NOON + 10),
     "Unix milliseconds": stamped(*(int(NOON + s) * 1000 for s in (0, 5, 10))),

@@ -11,7 +11,7 @@ from tests.support.procfs import Host, small_host
 from tests.support.strix_halo import strix_halo
 
 
-def look(root, platform="linux", **link):
+def capacity_of(root, platform="linux", **link):
     options = SensorOptions(root / "proc", root / "sys")
     return capacity(rooms(read_memory(options, platform, **link), options), Job())
 
@@ -32,7 +32,7 @@ def test_strix_halo_has_its_carve_out_and_what_it_can_borrow(tmp_path, change, l
     host = strix_halo(tmp_path)
     host.cgroup("/system.slice/latmond.service", used=GIB)
     host.gpu_memory(**change)
-    result = look(tmp_path)
+    result = capacity_of(tmp_path)
     assert sizes(result) == ("gpu_limit", limit, free)
     assert result["warnings"] == []
     for row in result["models"]:
@@ -43,26 +43,29 @@ def test_strix_halo_has_its_carve_out_and_what_it_can_borrow(tmp_path, change, l
 
 def test_a_full_gpu_warns_and_holds_nothing(tmp_path):
     strix_halo(tmp_path).gpu_memory(gtt=96 * GIB, vram=512 * MIB)
-    result = look(tmp_path)
+    result = capacity_of(tmp_path)
     assert result["warnings"] == ["100% of gpu0's memory is in use."]
     assert {row["parameters_now"] for row in result["models"]} == {0}
 
 
 def test_a_mac_goes_by_metal_and_else_by_its_memory(tmp_path):
     mac = Mac()
-    assert sizes(look(tmp_path, "darwin", connect=mac.connect)) == ("gpu_limit", 36 * GIB, 18 * GIB)
+    assert sizes(capacity_of(tmp_path, "darwin", connect=mac.connect)) == ("gpu_limit", 36 * GIB, 18 * GIB)
     assert not mac.running
     mac.failing[METAL] = OSError("no Metal")
-    assert sizes(look(tmp_path, "darwin", connect=mac.connect))[:2] == ("share_of_memory", 0.7 * 48 * GIB)
+    assert sizes(capacity_of(tmp_path, "darwin", connect=mac.connect))[:2] == (
+        "share_of_memory",
+        0.7 * 48 * GIB,
+    )
 
 
 @pytest.mark.parametrize(("available", "free", "warned"), [(90, 70, 0), (20, 20, 0), (19, 19, 1)])
 def test_without_a_gpu(tmp_path, available, free, warned):
     Host(tmp_path).memory(total=100 * GIB, available=available * GIB)
-    assert sizes(result := look(tmp_path)) == pytest.approx(("share_of_memory", 70 * GIB, free * GIB))
+    assert sizes(result := capacity_of(tmp_path)) == pytest.approx(("share_of_memory", 70 * GIB, free * GIB))
     assert len(result["warnings"]) == warned
 
 
 def test_a_container_goes_by_its_own_limit(tmp_path):
     small_host(tmp_path)
-    assert look(tmp_path)["limit_bytes"] == 0.7 * GIB
+    assert capacity_of(tmp_path)["limit_bytes"] == 0.7 * GIB

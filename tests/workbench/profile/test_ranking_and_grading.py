@@ -2,6 +2,8 @@
 
 import math
 import random
+import threading
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -10,6 +12,10 @@ from hypothesis import strategies as st
 from latmond.canaries.backends.onnx.trace import read_trace
 from latmond.core.stats import median
 from latmond.core.units import GIB, MIB
+from latmond.model.devices import Device
+from latmond.model.readings import Quantity, Reading, Sample
+from latmond.sensors.options import SensorOptions
+from latmond.workbench.profile import meters
 from latmond.workbench.profile.compare import Candidate, rank, saved_entry, speedup, winners
 from latmond.workbench.profile.files import Saved
 from latmond.workbench.profile.grading import Budget, assess, best_batches, score
@@ -138,6 +144,30 @@ def test_a_sweep_gives_the_best_batch_and_the_bound():
 def test_a_batch_with_bad_outputs_is_never_the_best(fault):
     [(_, best)] = best_batches([profile(batch=1), profile(batch=4, **fault)], BUDGET)
     assert best.target.batch == 1
+
+
+def test_the_meter_waits_for_a_device_s_first_power_and_leaves_other_sensors_alone(monkeypatch):
+    reads, told = [], threading.Event()
+
+    def chip(now):
+        reads.append("chip")
+        if reads.count("chip") < 4:
+            return Sample((Device("npu0").reading(),))
+        told.set()
+        return Sample((Reading(Quantity.DEVICE_POWER, 7, ("npu0",)),))
+
+    def processes(now):
+        reads.append("processes")
+        return Sample(())
+
+    sensors = [SimpleNamespace(name=read.__name__, read=read) for read in (chip, processes)]
+    monkeypatch.setattr(meters, "build_sensors", lambda _: sensors)
+    meter = meters.PowerMeter(SensorOptions())
+    before = reads.count("processes")
+    with meter:
+        assert told.wait(30)
+    assert meter.watts() == {"npu0": 7}
+    assert reads.count("processes") == before
 
 
 def test_an_energy_counter_comes_before_power_readings():

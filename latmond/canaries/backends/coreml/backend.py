@@ -24,12 +24,13 @@ from latmond.canaries.models.feed_forward import FeedForward, shape_of
 from latmond.canaries.models.signature import Tensor, named_axes, report
 from latmond.core.install import install_command
 from latmond.core.text import describe
+from latmond.model.devices import CPU
 from latmond.model.probes import BUILT_IN_MODELS, Canary, CanaryError, Reason
 
 _COMPILED = "model.mlmodelc"
 
 _held_inputs: dict[str, dict[str, NDArray[Any]]] = {}
-"""They outlive a dropped model. Core ML lets go of them late and without the GIL, and must not be last."""
+"""Kept after their model is dropped: Core ML would free them later without the GIL, and crash."""
 
 
 def _core_ml() -> Any:
@@ -144,7 +145,7 @@ class CoreMlModel(LoadedModel):
                     'macOS 14.4 or later, and only compute_units = "cpu" does without one'
                 )
                 raise CanaryError(Reason.WRONG_DEVICE, why) from error
-            self.device = "cpu"
+            self.device = CPU
 
     def run(self) -> None:
         self._outputs = self._model.predict(self._inputs, self._state)

@@ -15,7 +15,7 @@ from latmond.children.supervisor import Child, ChildError
 from latmond.model.probes import CanaryError, Reason
 
 _SECONDS = 3600
-"""The worker's own deadline comes first, and the builder ends with the worker."""
+"""This is never reached: the worker's own deadline is shorter, and the builder ends with the worker."""
 
 
 def layout(shape: Shape) -> tuple[int, ...]:

@@ -4,8 +4,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-_DEVICES = {"MLCPUComputeDevice": "cpu", "MLGPUComputeDevice": "gpu0", "MLNeuralEngineComputeDevice": "npu0"}
-"""In the order that settles a tie, so that a tie claims the least."""
+from latmond.model.devices import CPU, FIRST_GPU, FIRST_NPU
+
+_DEVICES = {
+    "MLCPUComputeDevice": CPU,
+    "MLGPUComputeDevice": FIRST_GPU,
+    "MLNeuralEngineComputeDevice": FIRST_NPU,
+}
+"""A tie goes to the earliest, so that a model is not said to be on an accelerator without evidence."""
 
 
 class Placement(NamedTuple):

@@ -1,5 +1,7 @@
 """ONNX Runtime's execution providers, and the kind of device that each runs on."""
 
+from latmond.model.devices import DeviceKind
+
 CPU = "CPUExecutionProvider"
 COREML = "CoreMLExecutionProvider"
 MIGRAPHX = "MIGraphXExecutionProvider"
@@ -8,18 +10,14 @@ VITIS = "VitisAIExecutionProvider"
 WEBGPU = "WebGpuExecutionProvider"
 
 DEVICE_OF = {
-    CPU: "cpu",
-    "DnnlExecutionProvider": "cpu",
-    "XnnpackExecutionProvider": "cpu",
-    MIGRAPHX: "gpu",
-    ROCM: "gpu",
-    "CUDAExecutionProvider": "gpu",
-    "TensorrtExecutionProvider": "gpu",
-    WEBGPU: "gpu",
-    VITIS: "npu",
+    **dict.fromkeys((CPU, "DnnlExecutionProvider", "XnnpackExecutionProvider"), DeviceKind.CPU),
+    **dict.fromkeys(
+        (MIGRAPHX, ROCM, "CUDAExecutionProvider", "TensorrtExecutionProvider", WEBGPU), DeviceKind.GPU
+    ),
+    VITIS: DeviceKind.NPU,
 }
 """Others can be used too, but then the owner must say which device they mean."""
-DEFAULT_FOR = {"cpu": CPU, "gpu": MIGRAPHX, "npu": VITIS}
+DEFAULT_FOR: dict[str, str] = {DeviceKind.CPU: CPU, DeviceKind.GPU: MIGRAPHX, DeviceKind.NPU: VITIS}
 
 _SUFFIX = "ExecutionProvider"
 

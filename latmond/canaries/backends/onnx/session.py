@@ -17,11 +17,12 @@ from latmond.canaries.backends.onnx.providers import COREML, CPU, MIGRAPHX, VITI
 from latmond.canaries.backends.onnx.vitis_report import require_npu_nodes
 from latmond.canaries.defaults import has_linux_gpu
 from latmond.core.text import describe
+from latmond.model.devices import DeviceKind, kind_of
 from latmond.model.probes import Canary, CanaryError, Reason
 
 _REPORT = "vitisai_ep_report.json"
 _ERRORS_ONLY = 3
-_COREML_UNITS = {"cpu": "CPUOnly", "gpu": "CPUAndGPU", "npu": "CPUAndNeuralEngine"}
+_COREML_UNITS = {DeviceKind.CPU: "CPUOnly", DeviceKind.GPU: "CPUAndGPU", DeviceKind.NPU: "CPUAndNeuralEngine"}
 
 
 def require_provider(provider: str) -> None:
@@ -61,8 +62,8 @@ def _vitis_options(canary: Canary, path: Path) -> dict[str, str]:
 
 
 def _coreml_options(canary: Canary, path: Path) -> dict[str, str]:
-    """Without a cache each killed worker leaves a compiled model. The provider goes by path alone."""
-    options = {"MLComputeUnits": _COREML_UNITS[canary.device[:3]], **canary.provider_options}
+    """Sets a cache named by content: the provider would key it by path, or leave a copy after each kill."""
+    options = {"MLComputeUnits": _COREML_UNITS[kind_of(canary.device)], **canary.provider_options}
     if "ModelCacheDirectory" not in options:
         model = repr((str(path), sorted(options.items())))
         options["ModelCacheDirectory"] = str(

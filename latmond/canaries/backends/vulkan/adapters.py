@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from latmond.core.gpus import Gpu
+from latmond.model.devices import CPU, DeviceKind
 from latmond.model.probes import CanaryError, Reason
 
 _INSTALL = "install libvulkan1 and mesa-vulkan-drivers"
@@ -20,9 +21,9 @@ class Adapter(NamedTuple):
 
 def choose(device: str, adapters: Sequence[Adapter], gpus: Sequence[Gpu], nodes: Mapping[str, bool]) -> int:
     """An index into `adapters`. `nodes` says of each render node whether this user may open it."""
-    fitting = [i for i, adapter in enumerate(adapters) if (adapter.kind == "CPU") == (device == "cpu")]
-    nth = 0 if device == "cpu" else int(device.removeprefix("gpu"))
-    if device == "cpu" or not gpus:
+    fitting = [i for i, adapter in enumerate(adapters) if (adapter.kind == "CPU") == (device == CPU)]
+    nth = 0 if device == CPU else int(device.removeprefix(DeviceKind.GPU))
+    if device == CPU or not gpus:
         fitting.sort(key=lambda i: adapters[i].kind != "IntegratedGPU")
         if nth < len(fitting):
             return fitting[nth]
@@ -40,14 +41,14 @@ def choose(device: str, adapters: Sequence[Adapter], gpus: Sequence[Gpu], nodes:
 
 def _why(device: str, adapters: Sequence[Adapter], gpus: Sequence[Gpu], nodes: Mapping[str, bool]) -> str:
     gpu = next((gpu for gpu in gpus if gpu.name == device), None)
-    if device != "cpu" and gpus and not gpu:
+    if device != CPU and gpus and not gpu:
         return f"this host has only {', '.join(gpu.name for gpu in gpus)}; name one of those"
-    if device != "cpu" and (denied := [node for node, allowed in nodes.items() if not allowed]):
+    if device != CPU and (denied := [node for node, allowed in nodes.items() if not allowed]):
         return f"no access to {', '.join(denied)}; add this user to the `render` group, and log in again"
     if not adapters:
         return f"there is no Vulkan loader or driver; {_INSTALL}"
     names = ", ".join(adapter.name for adapter in adapters)
-    if device == "cpu":
+    if device == CPU:
         return f"it has no CPU adapter, only {names}; install mesa-vulkan-drivers for lavapipe"
     only_cpu = all(adapter.kind == "CPU" for adapter in adapters)
     found = f"it has only a CPU adapter, {names}" if only_cpu else f"it has only {names}"

@@ -1,4 +1,4 @@
-"""Decides what each column of a frame holds, where the look of its cells does not settle that."""
+"""Decides what each column of a frame holds, where the form of its cells is ambiguous."""
 
 import re
 from collections.abc import Sequence
@@ -55,7 +55,7 @@ def column_types(frame: Frame) -> list[Cell | None]:
 
 
 def why_unread(frame: Frame, index: int, found: Cell | None) -> str | None:
-    """Of a column that is not read as numbers, but may hold measurements."""
+    """A note for a column that may hold measurements, but cannot be read as numbers."""
     name, cells = frame.names[index], frame.sample(index)
     unit = names.unit_in_name(name)
     promising = unit.kind if unit else names.kind_in_name(name)

@@ -73,7 +73,7 @@ def _resolve(column: Column, hints: Hints, singled_out: bool) -> Series:
     if column.problem:
         raise InputError(column.problem)
     name, stated = f"'{clean(column.name)}'", _stated(column)
-    # An option corrects a name, but neither the cells nor the names of several columns at once.
+    # --unit overrules the unit in a name if only one column is judged, and never the unit in a cell.
     unit = column.unit or (hints.unit if singled_out else None) or stated or hints.unit
     if unit == OTHER:
         raise InputError(f"{name} is neither latency, throughput nor memory")
@@ -91,16 +91,20 @@ def _notes_on_skipped(columns: Sequence[Column], running: Sequence[Column]) -> l
     """Names every column that is not judged, apart from those that number the rows or count tokens."""
     reasons = defaultdict(list)
     for column in running:
-        reasons["Not judged, as a running time is no latency: {}. See --column."].append(column)
+        reasons[
+            "These columns are not judged, because a running time is no latency: {}. See --column."
+        ].append(column)
     for column in columns:
         if column.named and (names.is_counter(column.name) or names.is_token_count(column.name)):
             continue
         if _kind(column):
-            reason = "Not judged, as --kind or --unit asks for another kind: {}."
+            reason = "These columns are not judged, because --kind or --unit asks for another kind: {}."
         elif _stated(column):
-            reason = "Not judged, as the unit is not one of latency, throughput or memory: {}."
+            reason = "These columns are not judged, because they hold no latency, throughput or memory: {}."
         else:
-            reason = "Not judged, for want of a unit: {}. See --column and --unit."
+            reason = (
+                "These columns are not judged, because their unit is unknown: {}. See --column and --unit."
+            )
         reasons[reason].append(column)
     return [reason.format(_listed(found)) for reason, found in reasons.items()]
 
@@ -145,7 +149,7 @@ def choose(columns: Sequence[Column], hints: Hints) -> tuple[list[Series], list[
     singled_out = len({column.name for column in chosen}) == 1
     bare = [c for c in chosen if not (c.problem or hints.unit or _stated(c))]
     if bare := [column for column in bare if (hints.kind or _kind(column)) is SeriesKind.MEMORY]:
-        # A leak must pass a least size, so the unit changes the verdict.
+        # A leak must exceed a minimum number of bytes, so memory cannot be judged without its unit.
         problems.append(
             f"nothing gives the unit of {_listed(bare)}; pass --unit bytes, KiB, MiB, MB or the like"
         )

@@ -43,7 +43,8 @@ def _prometheus_series(results: Objects) -> Iterator[Column]:
         pairs = ", ".join(f'{key}="{value}"' for key, value in sorted(labels.items()))
         points = [result["value"]] if "value" in result else result.get("values", [])
         times, values = numbers(at for at, _ in points), numbers(value for _, value in points)
-        column = Column(metric + f"{{{pairs}}}" * bool(pairs) or "value", values, times=times, dated=True)
+        name = f"{metric}{{{pairs}}}" if pairs else metric
+        column = Column(name or "value", values, times=times, dated=True)
         if not points and result.keys() & {"histogram", "histograms"}:
             column.problem = "is a histogram; query histogram_quantile() of it"
         elif metric.endswith(("_total", "_sum", "_count", "_bucket")):
@@ -82,7 +83,7 @@ def _llama_names(tests: Objects) -> list[str]:
         prompt, generated, depth = (_number(test.get(key, 0)) for key in ("n_prompt", "n_gen", "n_depth"))
         name = "+".join(f"{kind}{count:.0f}" for kind, count in (("pp", prompt), ("tg", generated)) if count)
         settings = [f"{key}={test.get(key)}" for key in varied]
-        found.append(" ".join([name, *[f"@ d{depth:.0f}"] * bool(depth), *settings]))
+        found.append(" ".join([f"{name} @ d{depth:.0f}" if depth else name, *settings]))
     return found
 
 
@@ -114,7 +115,7 @@ def _vllm_serving(runs: Objects) -> Iterator[Column]:
         raise InputError("holds only vLLM's summaries, and no samples; run it again with --save-detailed")
     for run in detailed:
         failed = {at for at, error in enumerate(run.get("errors") or ()) if error}
-        notes = [f"Left out the requests that failed: {len(failed)}."] * bool(failed)
+        notes = [f"Left out the requests that failed: {len(failed)}."] if failed else []
         first, between = (
             [each for at, each in enumerate(run[key]) if at not in failed] for key in ("ttfts", "itls")
         )

@@ -18,7 +18,7 @@ _SAMPLE = 50
 _OPEN_QUOTE = re.compile(r'(?:^|[,;\t|]) ?"(?:[^"]|"")*+$')
 _BATCH = 4096
 _TOTALS = {"total", "totals", "total:", "grand total", "sum", "average", "mean"}
-_NO_DATA = ("```", "# ", "Process finished")
+_NO_DATA = ("# ", "Process finished")
 
 
 class Frame:
@@ -48,7 +48,7 @@ class Frame:
         self._last_cells.append(row[len(self.names) - 1])
 
     def empty_cut_cell(self) -> None:
-        """For a file that ends without a line break, as both whole exports and growing logs do."""
+        """Empties the last cell if it looks cut short, as in a log that is still being written."""
         cell = self._last_cells.pop()
         above = [each for each in self._last_cells if not is_missing(each)]
         if len(above) > 1 and layout.usual_type(above) is not Cell.TEXT and cell and looks_cut(cell, above):
@@ -88,7 +88,7 @@ def _open(header: Row | None, first: Row) -> Frame:
 
 def _fill(header: Row | None, rows: Iterable[tuple[int, Row]], first: Row) -> Iterator[Frame]:
     frame, short, after_blank = _open(header, first), None, False
-    # Below a header, its first name can only come again as a header.
+    # A row that starts with the header's first name is another header.
     again = header[0] if header and header[0] != first[0] and not is_number(header[0]) else None
     for count, (line, row) in enumerate(rows):
         if not any(row) or row[0].startswith(_NO_DATA) or row[0] == "#":
@@ -136,7 +136,7 @@ def _unfolded(lines: Iterator[str]) -> Iterator[str]:
 
 
 def _head(lines: Iterator[str]) -> list[str]:
-    """The lines that only stand in for those of a long cell do not count."""
+    """The first lines, not counting the blank ones that `_unfolded` leaves in place of a long cell."""
     head, count = [], 0
     for line in lines:
         head.append(line)

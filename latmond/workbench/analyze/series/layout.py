@@ -65,7 +65,7 @@ def _has_decimal_commas(head: Sequence[str], decimal: Decimal | None) -> bool:
 
 
 def find_separator(head: Sequence[str], decimal: Decimal | None) -> str:
-    head = [line for line in head if line.strip() and not line.startswith("```")]
+    head = [line for line in head if line.strip()]
     if head and (declared := re.fullmatch(r'"?sep=(.)"?[,;\s]*', head[0], re.I)):
         return declared[1]
     body = head[len(head) // 2 :]
@@ -133,7 +133,7 @@ def find_header(rows: Sequence[Row]) -> tuple[Row | None, int]:
     start = _first_data_row(_first_frame(rows))
     if start > 1 and len(rows[start]) == 1 and _spoils_the_first_row(*rows[start - 2 : start]):
         start -= 1
-    above = [row for row in rows[:start] if not re.fullmatch(r"[-=:]*|```.*|sep=.?", "".join(row), re.I)]
+    above = [row for row in rows[:start] if not re.fullmatch(r"[-=:]*|sep=.?", "".join(row), re.I)]
     if not above or (not any(above[-1][1:]) and len(list(filter(None, rows[start]))) > 1):
         return None, start
     header = [above[-1][0].lstrip("# "), *above[-1][1:]]

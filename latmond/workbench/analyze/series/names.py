@@ -3,32 +3,12 @@
 import re
 import unicodedata
 
-from latmond.core.units import GIB, KIB, MIB, TIB
+from latmond.core.units import BYTES_IN, SECONDS_IN
 from latmond.workbench.analyze.series.model import OTHER, SeriesKind, Unit
 
-
-def _units(kind: SeriesKind, scales: dict[str, float]) -> dict[str, Unit]:
-    return {name: Unit(kind, scale) for names, scale in scales.items() for name in names.split()}
-
-
-_UNITS = _units(
-    SeriesKind.LATENCY,
-    {
-        "ns nsec nanos nanoseconds": 1e-9,
-        "us μs usec usecs micros microseconds": 1e-6,
-        "ms msec msecs millis millisecond milliseconds": 1e-3,
-        "s sec secs second seconds": 1,
-        "min mins minute minutes": 60,
-        "h hr hrs hour hours": 3600,
-        "day days": 86400,
-        "week weeks": 7 * 86400,
-        "year years": 365 * 86400,
-    },
-) | _units(
-    SeriesKind.MEMORY,
-    {"b byte bytes": 1, "kb kilobytes": 1e3, "mb megabytes": 1e6, "gb gigabytes": 1e9, "tb": 1e12}
-    | {"kib ki": KIB, "mib mi": MIB, "gib gi": GIB, "tib ti": TIB},
-)
+# In a file, a lone m or d may also mean mega, metres or a label.
+_UNITS = {name: Unit(SeriesKind.LATENCY, s) for name, s in SECONDS_IN.items() if name not in ("m", "d")}
+_UNITS |= {name: Unit(SeriesKind.MEMORY, size) for name, size in BYTES_IN.items()}
 # In a name these are more often a minimum, a window or a label than a unit.
 _WEAK = {"min", "h", "hr", "hour", "day", "week", "year", "second", "b", "ki", "mi", "gi", "ti"}
 _THROUGHPUT = re.compile(

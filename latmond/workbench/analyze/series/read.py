@@ -30,7 +30,7 @@ from latmond.workbench.analyze.series.table import read_frame, read_table
 
 MAX_BYTES = 128 * MIB
 MAX_JSON_BYTES = 64 * MIB  # parsed whole, at several times its size
-_SPACE = re.compile(r"(?:\s|```\w*)*")
+_NOT_SPACE = re.compile(r"\S")
 _JSON = re.compile(r'\{\s*("\w+:?"\s*:|[}\'"]|$)|\[\s*([-\d\[\]{"]|null|NaN|$)')
 
 
@@ -48,13 +48,6 @@ def load(path: str) -> bytes:
     return data
 
 
-def _text(data: bytes) -> str:
-    try:
-        return decode_text(data).replace("\r\n", "\n").replace("\r", "\n")
-    except ValueError as error:
-        raise InputError(f"{error}; unpack it or save it as CSV") from error
-
-
 def _lines(text: str) -> Iterator[str]:
     for number, line in enumerate(re.finditer(r".*\n|.+", text), 1):
         if line.end() - line.start() > MAX_LINE:
@@ -64,14 +57,11 @@ def _lines(text: str) -> Iterator[str]:
         yield line[0]
 
 
-def _after_space(text: str, at: int) -> int:
-    return match.end() if (match := _SPACE.match(text, at)) else at
-
-
 def _json_items(text: str, notes: list[str]) -> list[Any]:
     items: list[Any] = []
     decoder, at = json.JSONDecoder(), 0
-    while (at := _after_space(text, at)) < len(text):
+    while start := _NOT_SPACE.search(text, at):
+        at = start.start()
         try:
             document, at = decoder.raw_decode(text, at)
         except (ValueError, RecursionError) as error:
@@ -97,11 +87,13 @@ def _json_columns(text: str, hints: Hints) -> list[Column]:
 
 
 def _columns(data: bytes, hints: Hints) -> list[Column]:
-    text = _text(data)
-    start = text[:4096]
-    if not (start := start[_after_space(start, 0) :]):
+    try:
+        text = decode_text(data)
+    except ValueError as error:
+        raise InputError(f"{error}; unpack it or save it as CSV") from error
+    if not (start := text[:4096].lstrip()):
         raise InputError("is empty")
-    if _JSON.match(re.sub(r"\A(//.*\n\s*)+", "", start)):
+    if _JSON.match(start):
         if len(data) > MAX_JSON_BYTES:
             raise InputError(f"is more than {format_size(MAX_JSON_BYTES)} of JSON; split it")
         return _json_columns(text, hints)
