@@ -94,7 +94,9 @@ def llm_settings(folder):
     timings = {"prompt_n": 50, "prompt_ms": 1, "predicted_ms": 1}
     routes = llama_server() | {"/metrics": exposition, "/v1/chat/completions": tokens(timings=timings)}
     with serving(routes) as llama, serving(ollama()) as other:
-        text = "".join(f'[[llms]]\nurl = "{each.url}"\ninterval = 0.5\n' for each in (llama, other))
+        text = "".join(
+            f'[[llms]]\nurl = "{each.url}"\nmode = "active"\ninterval = 0.5\n' for each in (llama, other)
+        )
         (folder / "llms.toml").write_text(text)
         yield folder / "llms.toml"
 
