@@ -4,12 +4,12 @@ import sys
 from collections.abc import Collection
 
 from latmond.model.readings import Sensor
-from latmond.sensors.amd.autosuspend import CardSleepSensor
 from latmond.sensors.amd.clients import GpuClientsSensor
 from latmond.sensors.amd.gpu import AmdgpuSensor
 from latmond.sensors.amd.npu import AmdxdnaSensor
 from latmond.sensors.apple.system_sensors import apple_sensors
 from latmond.sensors.helper import ChildLink, Connect
+from latmond.sensors.host.autosuspend import CardSleepSensor
 from latmond.sensors.host.cgroup import Cgroups, CgroupSensor
 from latmond.sensors.host.cpu import CpuSensor, ProcfsCpu, PsutilCpu
 from latmond.sensors.host.memory import ProcfsMemorySensor, SwapSensor

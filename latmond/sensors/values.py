@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from latmond.model.readings import Quantity, Reading
 
 
-def known(values: Mapping[Quantity, float | None], *labels: str) -> tuple[Reading, ...]:
+def readings_of(values: Mapping[Quantity, float | None], *labels: str) -> tuple[Reading, ...]:
     """A reading for each value that is not None."""
     return tuple(Reading(quantity, value, labels) for quantity, value in values.items() if value is not None)
 

@@ -42,9 +42,9 @@ class Tables:
         self.unreadable: dict[tuple[str, int], str] = {}
         """Why, by table and rowid."""
 
-    def _rows(self, table: str, rest: str = "", *arguments: object) -> Iterator[tuple[int, Any]]:
+    def _rows(self, table: str, clauses: str = "", *arguments: object) -> Iterator[tuple[int, Any]]:
         # As bytes, since text that is not UTF-8 would fail the whole query.
-        query = f"SELECT rowid, CAST(record AS BLOB) FROM {table} {rest}"
+        query = f"SELECT rowid, CAST(record AS BLOB) FROM {table} {clauses}"
         for rowid, stored in self.db.execute(query, arguments):
             try:
                 record: object = decode(
@@ -56,8 +56,8 @@ class Tables:
             else:
                 yield rowid, record
 
-    def _select(self, table: str, rest: str = "", *arguments: object) -> list[Any]:
-        return [record for _, record in self._rows(table, rest, *arguments)]
+    def _select(self, table: str, clauses: str = "", *arguments: object) -> list[Any]:
+        return [record for _, record in self._rows(table, clauses, *arguments)]
 
     def unreadable_report(self) -> str:
         counts = Counter(table for table, _ in self.unreadable)

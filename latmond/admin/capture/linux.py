@@ -10,11 +10,11 @@ from pathlib import Path
 
 from latmond.sensors.amd.fdinfo import read_client
 from latmond.sensors.amd.gpu import cpu_hwmon
-from latmond.sensors.amd.pci import is_awake
 from latmond.sensors.amd.ttm import MODULES
 from latmond.sensors.files import list_folder, read_optional
 from latmond.sensors.host.cgroup import Cgroups
 from latmond.sensors.host.memory import LXC_MEMINFO, ZFS_CACHE
+from latmond.sensors.host.pci import is_awake
 from latmond.sensors.host.power_supply import PROFILE
 from latmond.sensors.options import SensorOptions
 from latmond.sensors.processes.table import ProcfsTable

@@ -71,10 +71,10 @@ class Narrator:
         self._told_at = -math.inf
         self._leaks: set[str] = set()
 
-    def _look(self) -> Json:
+    def _poll(self) -> Json:
         self._sleep(max(self._pace.interval, 0.25))
         status = self._ask()
-        # Beside other work, the culprit can change at every look.
+        # Beside other work, the culprit can change at every poll.
         if self._now() - self._told_at >= RETELL_SECONDS:
             self._tell(status)
         return status
@@ -96,7 +96,7 @@ class Narrator:
 
     def expect(self, seen: Callable[[Json], bool], what: str, seconds: float) -> None:
         began = self._now()
-        while not seen(status := self._look()):
+        while not seen(status := self._poll()):
             if self._now() - began > seconds:
                 raise DemoError(
                     f"latmond did not {what} within {format_duration(seconds)}. Its last word: "
@@ -107,7 +107,7 @@ class Narrator:
         self._say("note", f"It took {self._now() - began:.0f} s to {what}.")
         until = self._now() + self._pace.linger
         while self._now() < until:
-            self._look()
+            self._poll()
 
 
 def run(pace: Pace, say: Say) -> None:

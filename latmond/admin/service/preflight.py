@@ -11,7 +11,7 @@ from latmond.settings.plan import missing_files
 
 
 @dataclass(frozen=True)
-class Needs:
+class ServiceNeeds:
     web: Web
     guard: WebConfig
     files: list[Path]
@@ -19,9 +19,9 @@ class Needs:
     warnings: list[str]
 
 
-def preflight(settings_file: Path | None) -> Needs:
+def preflight(settings_file: Path | None) -> ServiceNeeds:
     if not settings_file:
-        return Needs(Web(), WebConfig(), [], [])
+        return ServiceNeeds(Web(), WebConfig(), [], [])
     loaded = load(settings_file, environ={})
     settings, warnings = loaded.settings, list(missing_files(loaded))
     guard = load_web_config(settings.web.config_file)
@@ -36,4 +36,4 @@ def preflight(settings_file: Path | None) -> Needs:
                 f"The service does not get your shell's variables. Unless you set the key of {server.url}"
                 " in the service's own environment, put it in a file and name that as api_key_file."
             )
-    return Needs(settings.web, guard, files, warnings)
+    return ServiceNeeds(settings.web, guard, files, warnings)

@@ -10,7 +10,7 @@ from aiohttp import web
 MAX_WAITING = 8
 _PENALTY_SECONDS = 0.25
 _BCRYPT_BYTES = 72
-_MAX_KNOWN = 256
+_MAX_CACHED = 256
 
 
 def _matches(password: bytes, digest: bytes) -> bool:
@@ -21,8 +21,8 @@ def _matches(password: bytes, digest: bytes) -> bool:
 
 class BasicAuth:
     def __init__(self) -> None:
-        self._known: dict[bytes, None] = {}
-        self._turn = asyncio.Lock()
+        self._verified: dict[bytes, None] = {}
+        self._lock = asyncio.Lock()
         self._waiting = 0
 
     async def refusal(self, header: str, users: Mapping[str, bytes]) -> web.Response | None:
@@ -38,19 +38,19 @@ class BasicAuth:
             return challenge
         digest = users.get(name.decode(errors="replace"))
         key = hashlib.sha256((digest or b"") + b":" + password).digest()
-        if digest and key in self._known:
+        if digest and key in self._verified:
             return None
         if self._waiting >= MAX_WAITING:
             return web.Response(status=429, text="Too many logins.\n", headers={"Retry-After": "2"})
         self._waiting += 1
         try:
-            async with self._turn:
+            async with self._lock:
                 # An unknown user costs as much as a known one, or the time would tell them apart.
                 if (
                     await asyncio.to_thread(_matches, password, digest or next(iter(users.values())))
                     and digest
                 ):
-                    self._known = dict.fromkeys([*self._known, key][-_MAX_KNOWN:])
+                    self._verified = dict.fromkeys([*self._verified, key][-_MAX_CACHED:])
                     return None
                 await asyncio.sleep(_PENALTY_SECONDS)
                 return challenge

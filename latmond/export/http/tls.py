@@ -9,7 +9,7 @@ from typing import cast
 from latmond.core.units import KIB
 
 MAX_HANDSHAKES = 256
-_SECONDS = 10.0
+_HANDSHAKE_SECONDS = 10.0
 
 sslproto.SSLProtocol.max_size = 16 * KIB  # Its 256 KiB for each connection would double the daemon.
 
@@ -38,37 +38,39 @@ class Handshakes:
         self._pending: dict[asyncio.Task[None], asyncio.Transport] = {}
 
     def protocol(self, context: ssl.SSLContext) -> asyncio.Protocol:
-        def arrived(transport: asyncio.Transport, doorstep: _PendingTls) -> None:
+        def arrived(transport: asyncio.Transport, pending: _PendingTls) -> None:
             if len(self._pending) >= MAX_HANDSHAKES:
                 self._drop(next(iter(self._pending)))
                 self._crowded()
             transport.pause_reading()
-            task = asyncio.create_task(self._shake(transport, doorstep, context))
+            task = asyncio.create_task(self._handshake(transport, pending, context))
             self._pending[task] = transport
             task.add_done_callback(lambda done: self._pending.pop(done, None))
 
         return _PendingTls(arrived)
 
-    async def _shake(self, plain: asyncio.Transport, doorstep: _PendingTls, context: ssl.SSLContext) -> None:
+    async def _handshake(
+        self, plain: asyncio.Transport, pending: _PendingTls, context: ssl.SSLContext
+    ) -> None:
         try:
             secure = await asyncio.get_running_loop().start_tls(
                 plain,
-                doorstep,
+                pending,
                 context,
                 server_side=True,
-                ssl_handshake_timeout=_SECONDS,
+                ssl_handshake_timeout=_HANDSHAKE_SECONDS,
                 ssl_shutdown_timeout=1,
             )
         except OSError:
             secure = None
-        if not secure or doorstep.lost:
+        if not secure or pending.lost:
             plain.abort()
             return
         protocol = self._serve()
         secure.set_protocol(protocol)
         protocol.connection_made(secure)
-        if doorstep.early:
-            protocol.data_received(doorstep.early)
+        if pending.early:
+            protocol.data_received(pending.early)
 
     def _drop(self, task: asyncio.Task[None]) -> None:
         self._pending.pop(task).abort()

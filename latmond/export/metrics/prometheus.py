@@ -63,13 +63,13 @@ def _numbers(value: float | Histogram) -> float | tuple[float, ...]:
 
 
 def encode(snapshot: Snapshot, content_type: str = TEXT) -> bytes:
-    known, used, parts = _templates[content_type], {}, []
+    cached, used, parts = _templates[content_type], {}, []
     for metric in METRICS:
         first = True
         for labels, value in metric.source.rows(snapshot):
             if value is not None:
                 key = metric.name, labels
-                header, lines = used[key] = known.get(key) or _template(metric, labels, value, content_type)
+                header, lines = used[key] = cached.get(key) or _template(metric, labels, value, content_type)
                 if first:
                     parts.append(header)
                     first = False

@@ -1,7 +1,7 @@
 """Finds the descriptors that are GPU or NPU clients, a few milliseconds at a time.
 
 Reading every process's fdinfo takes hundreds of milliseconds. So the work is cut into steps of one file,
-written as generators, and two lines of it share each sample's time: looks at likely processes, and a sweep
+written as generators, and two lines of it share each sample's time: scans of likely processes, and a sweep
 of them all.
 """
 
@@ -15,14 +15,14 @@ from latmond.sensors.processes.table import ProcfsTable
 
 _LIKELY_SECONDS, _ALL_SECONDS = 0.003, 0.0045
 """Deadlines from the start. The step under way must also end within the 5 ms."""
-_LOOK_AT_AGES = (0, 1, 2, 4, 8, 16)
+_SCAN_AT_AGES = (0, 1, 2, 4, 8, 16)
 """In samples. A server opens the device some time after it starts."""
 _LARGEST, _LARGEST_EVERY = 5, 6
 
 _Steps = Iterator[None]
 
 
-class _Look(NamedTuple):
+class _Scan(NamedTuple):
     young: bool
     size: int
     steps: _Steps
@@ -38,11 +38,11 @@ class ClientSearch:
         self.sees_kernel = False
         """`hidepid` and PID namespaces, which hide other processes, hide kernel threads too."""
         self._procfs, self._table, self._clock = procfs, table, clock
-        self._turn = 0
+        self._sample_number = 0
         self._pids: set[int] = set()
         self._born: dict[int, int] = {}
         self._due: dict[int, bool] = {}
-        self._looks: dict[int, _Look] = {}
+        self._scans: dict[int, _Scan] = {}
         self._largest: list[int] = []
         self._sweep: _Steps | None = None
 
@@ -59,32 +59,32 @@ class ClientSearch:
         return all(self._clock() < deadline for _ in steps)
 
     def _plan(self, pids: set[int]) -> None:
-        if self._turn:
-            self._born |= dict.fromkeys(sorted(pids - self._pids), self._turn)
-        ages = {pid: self._turn - born for pid, born in self._born.items() if pid in pids}
-        self._born = {pid: self._born[pid] for pid, age in ages.items() if age < _LOOK_AT_AGES[-1]}
-        if self._turn % _LARGEST_EVERY == 0:
+        if self._sample_number:
+            self._born |= dict.fromkeys(sorted(pids - self._pids), self._sample_number)
+        ages = {pid: self._sample_number - born for pid, born in self._born.items() if pid in pids}
+        self._born = {pid: self._born[pid] for pid, age in ages.items() if age < _SCAN_AT_AGES[-1]}
+        if self._sample_number % _LARGEST_EVERY == 0:
             self._due = dict.fromkeys(self._largest, False) | self._due
-        self._due |= {pid: True for pid, age in ages.items() if age in _LOOK_AT_AGES}
+        self._due |= {pid: True for pid, age in ages.items() if age in _SCAN_AT_AGES}
         for gone in self._pids - pids:
             self._due.pop(gone, None)
-            self._looks.pop(gone, None)
+            self._scans.pop(gone, None)
         self.unreadable &= pids
         self._pids = pids
-        self._turn += 1
+        self._sample_number += 1
 
     def _likely(self) -> _Steps:
-        """Begun anew each sample, so that a newcomer goes ahead of a look that is under way."""
+        """Begun anew each sample, so that a newcomer goes ahead of a scan that is under way."""
         while self._due:
             pid, young = self._due.popitem()
-            if pid not in self._looks and (process := self._table.read(pid)) and process.memory_bytes:
-                self._looks[pid] = _Look(young, process.memory_bytes, self._look(pid))
+            if pid not in self._scans and (process := self._table.read(pid)) and process.memory_bytes:
+                self._scans[pid] = _Scan(young, process.memory_bytes, self._scan(pid))
             yield
-        for pid in sorted(self._looks, key=lambda pid: self._looks[pid][:2], reverse=True):
-            # `yield from` would close the look along with this generator.
-            for _ in self._looks[pid].steps:
+        for pid in sorted(self._scans, key=lambda pid: self._scans[pid][:2], reverse=True):
+            # `yield from` would close the scan along with this generator.
+            for _ in self._scans[pid].steps:
                 yield
-            del self._looks[pid]
+            del self._scans[pid]
 
     def _everything(self) -> _Steps:
         sizes = {}
@@ -97,9 +97,9 @@ class ClientSearch:
         order = sorted(sizes, key=sizes.__getitem__, reverse=True)
         self._largest = order[:_LARGEST]
         for pid in order:
-            yield from self._look(pid)
+            yield from self._scan(pid)
 
-    def _look(self, pid: int) -> _Steps:
+    def _scan(self, pid: int) -> _Steps:
         folder = f"{self._procfs}/{pid}"
         try:
             descriptors = os.listdir(f"{folder}/fdinfo")

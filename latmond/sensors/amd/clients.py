@@ -10,11 +10,11 @@ from latmond.core.gpus import Gpu
 from latmond.model.readings import MemoryUse, Owner, Reading, Sample, UnavailableError
 from latmond.model.readings import Quantity as Q
 from latmond.sensors.amd.client_search import ClientSearch
-from latmond.sensors.amd.fdinfo import Client, accel_node, read_client
+from latmond.sensors.amd.fdinfo import DrmClient, accel_node, read_client
 from latmond.sensors.amd.gpu import list_amdgpus
 from latmond.sensors.amd.npu import list_npus
 from latmond.sensors.options import SensorOptions
-from latmond.sensors.processes.engine_time import EngineTime, Usage
+from latmond.sensors.processes.engine_time import ClientTime, EngineTime
 from latmond.sensors.processes.naming import Namer
 from latmond.sensors.processes.selection import choose_names
 from latmond.sensors.processes.table import Process, ProcfsTable
@@ -25,8 +25,8 @@ _Key = tuple[str, int]
 _POOLS = {"gpu": ("gtt", "vram"), "npu": ("npu",)}
 
 
-class _Held(NamedTuple):
-    client: Client
+class _OwnedClient(NamedTuple):
+    client: DrmClient
     device: str
     process: Process
     name: str
@@ -55,12 +55,12 @@ class GpuClientsSensor:
             raise UnavailableError(f"no AMD GPU or NPU in {self._options.sysfs}/class")
         self._search.advance()
         held = self._held(devices, {npu.node: npu.address for npu in npus})
-        named: dict[str, list[_Held]] = defaultdict(list)
+        named: dict[str, list[_OwnedClient]] = defaultdict(list)
         for each in held:
             named[each.name].append(each)
         sizes = {name: sum(sum(each.client.memory.values()) for each in own) for name, own in named.items()}
         usages = (
-            Usage((client.address, client.number), name, device, client.engine_seconds)
+            ClientTime((client.address, client.number), name, device, client.engine_seconds)
             for client, device, _, name in held
             if client.engine_seconds is not None
         )
@@ -83,15 +83,15 @@ class GpuClientsSensor:
             tuple(use for part in parts for use in part.uses),
         )
 
-    def _client(self, pid: int, descriptor: str, nodes: Mapping[str, str]) -> Client | None:
+    def _client(self, pid: int, descriptor: str, nodes: Mapping[str, str]) -> DrmClient | None:
         """`nodes` has the address of each NPU. Raises OSError."""
         folder = f"{self._options.procfs}/{pid}"
         if client := read_client(f"{folder}/fdinfo/{descriptor}"):
             return client
         address = nodes.get(accel_node(folder, descriptor) or "")
-        return Client(address, -pid, {}, None) if address else None
+        return DrmClient(address, -pid, {}, None) if address else None
 
-    def _clients(self, nodes: Mapping[str, str]) -> Iterator[tuple[Process, Client]]:
+    def _clients(self, nodes: Mapping[str, str]) -> Iterator[tuple[Process, DrmClient]]:
         """Reads every known descriptor, and forgets those that are no longer clients."""
         found = self._search.found
         for pid in list(found):
@@ -103,19 +103,19 @@ class GpuClientsSensor:
                             found.setdefault(pid, set()).add(descriptor)
                             yield process, client
 
-    def _held(self, devices: Mapping[str, str], nodes: Mapping[str, str]) -> list[_Held]:
+    def _held(self, devices: Mapping[str, str], nodes: Mapping[str, str]) -> list[_OwnedClient]:
         """Each client once. A shared one stays with its owner, and at first goes to the largest process."""
-        held: dict[_Key, _Held] = {}
+        held: dict[_Key, _OwnedClient] = {}
         clients = sorted(self._clients(nodes), key=lambda p: (-(p[0].memory_bytes or 0), p[0].pid))
         for process, client in clients:
             key = client.address, client.number
             if client.address in devices and (key not in held or self._owners.get(key) == process.pid):
-                held[key] = _Held(client, devices[client.address], process, self._namer.name(process))
+                held[key] = _OwnedClient(client, devices[client.address], process, self._namer.name(process))
         self._owners = {key: each.process.pid for key, each in held.items()}
         self._namer.keep(self._search.found)
         return list(held.values())
 
-    def _unowned(self, gpu: Gpu, held: Sequence[_Held]) -> Sample:
+    def _unowned(self, gpu: Gpu, held: Sequence[_OwnedClient]) -> Sample:
         # The amdgpu sensor counts this file's rejected values.
         used = RangeCheck().number(gpu.folder / "mem_info_gtt_used", Q.DEVICE_MEMORY_USED)
         if used is None:
@@ -132,7 +132,7 @@ class GpuClientsSensor:
         )
 
 
-def _memory(name: str, held: Sequence[_Held]) -> Iterator[Sample]:
+def _memory(name: str, held: Sequence[_OwnedClient]) -> Iterator[Sample]:
     for kind, pools in _POOLS.items():
         own = [each for each in held if each.device.startswith(kind)]
         sizes = {pool: total(each.client.memory.get(pool) for each in own) for pool in pools}

@@ -15,7 +15,7 @@ _PLACE = re.compile(rb"^mnt_id:\s+(?P<mount>\d+)\nino:\s+(?P<inode>\d{1,20})$", 
 _NPU_DRIVERS = ("amdxdna_accel_driver", "amdxdna")
 
 
-class Client(NamedTuple):
+class DrmClient(NamedTuple):
     """One opening of a device, however many descriptors and processes share it."""
 
     address: str
@@ -46,7 +46,7 @@ def _memory(driver: str, sizes: Mapping[str, int]) -> dict[str, int]:
     return {"npu": sizes["drm-total-memory"]} if "drm-total-memory" in sizes else {}
 
 
-def parse_fdinfo(data: bytes) -> Client | None:
+def parse_fdinfo(data: bytes) -> DrmClient | None:
     """None for any other kind of file. A bad line costs only its own value."""
     if b"drm-driver:" not in data:
         return None
@@ -59,10 +59,10 @@ def parse_fdinfo(data: bytes) -> Client | None:
     sizes = {key: count * _SIZES[unit] for key, count, unit in counts if unit in _SIZES}
     memory = _memory(driver, {key: size for key, size in sizes.items() if size <= MAX_MEMORY_BYTES})
     times = [count for key, count, unit in counts if key.startswith("drm-engine-") and unit == "ns"]
-    return Client(words["drm-pdev"], number, memory, sum(times) / 1e9 if times else None)
+    return DrmClient(words["drm-pdev"], number, memory, sum(times) / 1e9 if times else None)
 
 
-def read_client(path: str) -> Client | None:
+def read_client(path: str) -> DrmClient | None:
     """Raises OSError."""
     return parse_fdinfo(read_head(path, 8 * KIB))
 

@@ -8,21 +8,20 @@ from pathlib import Path
 from latmond.core.gpus import AMD, AMD_INTEGRATED, Gpu, list_gpus
 from latmond.model.readings import MemoryUse, Reading, Sample, UnavailableError
 from latmond.model.readings import Quantity as Q
-from latmond.sensors.amd.autosuspend import SpacedReads
-from latmond.sensors.amd.gpu_metrics import CPU, GPU, NPU, SOC, Limit, Table, parse_gpu_metrics
+from latmond.sensors.amd.gpu_metrics import CPU, GPU, NPU, SOC, GpuMetrics, Limit, parse_gpu_metrics
 from latmond.sensors.amd.npu import list_npus
-from latmond.sensors.amd.pci import bound_driver, hwmon_folder, is_awake
-from latmond.sensors.amd.resets import Resets
-from latmond.sensors.amd.throttling import ThrottledTime
 from latmond.sensors.amd.ttm import ttm_limit
 from latmond.sensors.files import list_folder, read_optional
+from latmond.sensors.host.autosuspend import SpacedReads
 from latmond.sensors.host.memory import HostMemory, is_containers_meminfo
+from latmond.sensors.host.pci import Resets, bound_driver, hwmon_folder, is_awake
 from latmond.sensors.options import SensorOptions
 from latmond.sensors.range_check import RangeCheck
-from latmond.sensors.values import known
+from latmond.sensors.throttling import ThrottledTime
+from latmond.sensors.values import readings_of
 
 _Values = dict[tuple[str, Q], float]
-_Activity = tuple[Table, str | None]
+_Activity = tuple[GpuMetrics, str | None]
 """With the performance level."""
 
 
@@ -55,7 +54,7 @@ class AmdgpuSensor:
 
     def __init__(self, options: SensorOptions) -> None:
         self._options = options
-        self._screen = RangeCheck()
+        self._ranges = RangeCheck()
         self._resets = Resets(options.sysfs)
         self._host = HostMemory(options)
         self._spaced: dict[str, SpacedReads[_Activity]] = defaultdict(SpacedReads)
@@ -73,21 +72,21 @@ class AmdgpuSensor:
             integrated = _is_integrated(gpu)
             memory = self._memory(gpu, integrated)
             readings += (*self._activity(gpu, integrated, now), *memory.readings)
-            readings += known({Q.DEVICE_RESETS: self._resets.count(gpu.folder)}, gpu.name)
+            readings += readings_of({Q.DEVICE_RESETS: self._resets.count(gpu.folder)}, gpu.name)
             uses += memory.uses
         if (rocm := list_folder(sysfs / "class/kfd/kfd/proc")) is not None:
             count = sum(map(str.isdecimal, rocm))
             # ROCm's work bypasses the kernel's scheduler, so fdinfo shows no GPU time for it.
             readings += Reading(Q.ROCM_PROCESSES, count), Reading(Q.GPU_UNTIMED_PROCESSES, count, ("ROCm",))
-        return Sample((*readings, self._screen.reading(self.name)), tuple(uses))
+        return Sample((*readings, self._ranges.reading(self.name)), tuple(uses))
 
     def _activity(self, gpu: Gpu, integrated: bool, now: float) -> list[Reading]:
         activity = self._spaced[gpu.address].read(gpu.folder, now, lambda: self._ask(gpu, integrated))
-        (values, ticks, engaged), level = activity or (Table({}, {}, {}), None)
+        (values, ticks, engaged), level = activity or (GpuMetrics({}, {}, {}), None)
         seconds = self._throttled[gpu.address].update(now, ticks, engaged)
         names = {GPU: gpu.name}
         return [
-            *known({Q.DEVICE_AWAKE: is_awake(gpu.folder)}, gpu.name),
+            *readings_of({Q.DEVICE_AWAKE: is_awake(gpu.folder)}, gpu.name),
             *([Reading(Q.DEVICE_POWER_MODE, 1, (gpu.name, level))] if level else []),
             *(
                 Reading(quantity, value, (names.get(part, part),))
@@ -102,17 +101,17 @@ class AmdgpuSensor:
 
     def _ask(self, gpu: Gpu, integrated: bool) -> _Activity:
         """All that the device itself must answer, and so would wake it or keep it awake."""
-        table = self._screen.read(gpu.folder / "gpu_metrics", lambda d: parse_gpu_metrics(d, self._screen))
+        table = self._ranges.read(gpu.folder / "gpu_metrics", lambda d: parse_gpu_metrics(d, self._ranges))
         values = self._gauges(gpu, integrated or table is not None, table.values if table else {})
-        level = self._screen.read(gpu.folder / "power_dpm_force_performance_level", _parse_level)
-        return (table or Table({}, {}, {}))._replace(values=values), level
+        level = self._ranges.read(gpu.folder / "power_dpm_force_performance_level", _parse_level)
+        return (table or GpuMetrics({}, {}, {}))._replace(values=values), level
 
     def _gauges(self, gpu: Gpu, integrated: bool, decoded: _Values) -> _Values:
         # The table has zeros for an NPU that is disabled or missing.
         has_npu = any(v for (part, _), v in decoded.items() if part == NPU) or list_npus(self._options.sysfs)
         values = {key: value for key, value in decoded.items() if key[0] != NPU or has_npu}
         # The table's unit for this varies with the firmware; the file's does not.
-        if (busy := self._screen.number(gpu.folder / "gpu_busy_percent", Q.DEVICE_BUSY, 100)) is not None:
+        if (busy := self._ranges.number(gpu.folder / "gpu_busy_percent", Q.DEVICE_BUSY, 100)) is not None:
             values[GPU, Q.DEVICE_BUSY] = busy
         power = SOC if integrated else GPU, Q.DEVICE_POWER
         hwmon = hwmon_folder(gpu.folder)
@@ -126,7 +125,7 @@ class AmdgpuSensor:
             ((CPU, Q.DEVICE_TEMPERATURE), cpu, "temp1_input", 1e3),
         ):
             if folder and key not in values:
-                value = self._screen.number(folder / name, key[1], per_unit)
+                value = self._ranges.number(folder / name, key[1], per_unit)
                 values |= {} if value is None else {key: value}
         return values
 
@@ -135,18 +134,20 @@ class AmdgpuSensor:
         readings: list[Reading] = []
         held, free = [], {}
         for pool in ("vram", "gtt"):
-            used = self._screen.number(gpu.folder / f"mem_info_{pool}_used", Q.DEVICE_MEMORY_USED)
-            limit = self._screen.number(gpu.folder / f"mem_info_{pool}_total", Q.DEVICE_MEMORY_LIMIT)
+            used = self._ranges.number(gpu.folder / f"mem_info_{pool}_used", Q.DEVICE_MEMORY_USED)
+            limit = self._ranges.number(gpu.folder / f"mem_info_{pool}_total", Q.DEVICE_MEMORY_LIMIT)
             if limit and integrated and pool == "gtt" and (cap := ttm_limit(self._options.sysfs)):
                 limit = min(limit, max(cap, used or 0))  # Buffers that cannot be swapped out may pass it.
-            readings += known({Q.DEVICE_MEMORY_USED: used, Q.DEVICE_MEMORY_LIMIT: limit}, gpu.name, pool)
+            readings += readings_of(
+                {Q.DEVICE_MEMORY_USED: used, Q.DEVICE_MEMORY_LIMIT: limit}, gpu.name, pool
+            )
             held += [] if used is None else [used]
             free[pool] = None if used is None or limit is None else max(limit - used, 0)
         headroom = free["vram"]
         if integrated:  # It has the BIOS's carve-out, and what it may borrow of the RAM.
             borrowable = self._within_ram(free["gtt"])
             headroom = None if headroom is None or borrowable is None else headroom + borrowable
-        readings += known({Q.DEVICE_MEMORY_HEADROOM: headroom}, gpu.name)
+        readings += readings_of({Q.DEVICE_MEMORY_HEADROOM: headroom}, gpu.name)
         # With one pool missing, its return would look like growth.
         uses = (MemoryUse(gpu.name, sum(held), gpu=gpu.name),) if len(held) == 2 else ()
         return Sample(tuple(readings), uses)

@@ -39,7 +39,7 @@ class _Layout(NamedTuple):
     bits: Mapping[Limit, tuple[int, ...]] = {}
 
 
-class Table(NamedTuple):
+class GpuMetrics(NamedTuple):
     values: dict[tuple[str, Q], float]
     ticks: dict[Limit, int]
     engaged: dict[Limit, bool]
@@ -128,8 +128,8 @@ def _dram_may_overflow(data: bytes, values: Mapping[tuple[str, Q], float]) -> bo
     return accelerators * _BUS_BYTES_PER_SECOND + cores * _CORE_BYTES_PER_SECOND >= 2**16 / _PER_BYTE
 
 
-def parse_gpu_metrics(data: bytes, screen: RangeCheck) -> Table | None:
-    """None for a version that is not known. Impossible values are left out, and counted by `screen`."""
+def parse_gpu_metrics(data: bytes, ranges: RangeCheck) -> GpuMetrics | None:
+    """None for a version that is not known. Impossible values are left out, and counted by `ranges`."""
     if len(data) < 4 or not 4 <= int.from_bytes(data[:2], "little") <= len(data):
         raise ValueError("expected a header that gives the table's size")
     version = data[2], data[3]
@@ -141,12 +141,12 @@ def parse_gpu_metrics(data: bytes, screen: RangeCheck) -> Table | None:
     for part, quantity, offset, form, per_unit, combine in layout.fields:
         raws = _filled(data, offset, form)
         # Every chip leaves some of version 2 blank, so only in version 3 is a blank a fault.
-        screen.rejected += not raws and version >= (3, 0)
+        ranges.rejected += not raws and version >= (3, 0)
         if quantity in (Q.DEVICE_TEMPERATURE, Q.DEVICE_SKIN_TEMPERATURE):
             raws = [raw for raw in raws if raw]  # No such sensor.
         # Some of the Renoir family give whole watts. No running chip draws under a quarter of one.
         in_watts = version == (2, 2) and (part, quantity) == (SOC, Q.DEVICE_POWER) and raws < [250]
-        checked = (screen.check(quantity, raw if in_watts else round(raw / per_unit, 6)) for raw in raws)
+        checked = (ranges.check(quantity, raw if in_watts else round(raw / per_unit, 6)) for raw in raws)
         if possible := [value for value in checked if value is not None]:
             values.setdefault((part, quantity), combine(possible))
     if version >= (3, 0) and _dram_may_overflow(data, values):
@@ -158,4 +158,4 @@ def parse_gpu_metrics(data: bytes, screen: RangeCheck) -> Table | None:
         for status in (_filled(data, *layout.status) if layout.status else ())
         for limit, bits in layout.bits.items()
     }
-    return Table(values, ticks, engaged)
+    return GpuMetrics(values, ticks, engaged)

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from latmond.core.gpus import pci_identity
 from latmond.model.readings import Quantity, Reading, Sample, UnavailableError
-from latmond.sensors.amd.autosuspend import SpacedReads
-from latmond.sensors.amd.pci import hwmon_folder, is_awake
 from latmond.sensors.files import list_folder, read_optional
+from latmond.sensors.host.autosuspend import SpacedReads
+from latmond.sensors.host.pci import hwmon_folder, is_awake
 from latmond.sensors.options import SensorOptions
 from latmond.sensors.range_check import RangeCheck
-from latmond.sensors.values import known
+from latmond.sensors.values import readings_of
 
 _VENDOR = 0x1022
 _MODELS: dict[tuple[int, int | None], tuple[str, int | None]] = {
@@ -64,7 +64,7 @@ class AmdxdnaSensor:
 
     def __init__(self, options: SensorOptions) -> None:
         self._sysfs = options.sysfs
-        self._screen = RangeCheck()
+        self._ranges = RangeCheck()
         self._spaced: dict[str, SpacedReads[float | None]] = defaultdict(SpacedReads)
 
     def read(self, now: float) -> Sample:
@@ -72,15 +72,17 @@ class AmdxdnaSensor:
             raise UnavailableError(f"no AMD NPU in {self._sysfs}/class/accel")
         readings = []
         for npu in npus:
-            firmware = self._screen.read(npu.folder / "fw_version", parse_firmware) or ""
+            firmware = self._ranges.read(npu.folder / "fw_version", parse_firmware) or ""
             readings.append(Reading(Quantity.DEVICE_INFO, 1, (npu.name, npu.model, self.name, firmware)))
             awake = is_awake(npu.folder)
-            heat = self._spaced[npu.address].read(npu.folder, now, partial(self._heat, npu))
-            readings += known({Quantity.DEVICE_AWAKE: awake, Quantity.DEVICE_TEMPERATURE: heat}, npu.name)
-        return Sample((*readings, self._screen.reading(self.name)))
+            celsius = self._spaced[npu.address].read(npu.folder, now, partial(self._temperature, npu))
+            readings += readings_of(
+                {Quantity.DEVICE_AWAKE: awake, Quantity.DEVICE_TEMPERATURE: celsius}, npu.name
+            )
+        return Sample((*readings, self._ranges.reading(self.name)))
 
-    def _heat(self, npu: Npu) -> float | None:
+    def _temperature(self, npu: Npu) -> float | None:
         hwmon = hwmon_folder(npu.folder)
         return (
-            self._screen.number(hwmon / "temp1_input", Quantity.DEVICE_TEMPERATURE, 1000) if hwmon else None
+            self._ranges.number(hwmon / "temp1_input", Quantity.DEVICE_TEMPERATURE, 1000) if hwmon else None
         )

@@ -47,10 +47,10 @@ class Energy(NamedTuple):
     joules: float | None
     """None for a sentinel or an unknown unit."""
     published: float | None
-    """When the driver wrote it, on the clock of `Report.awake`."""
+    """When the driver wrote it, on the clock of `Counters.awake`."""
 
 
-class Report(NamedTuple):
+class Counters(NamedTuple):
     awake: float
     """Seconds since boot, without sleep."""
     asleep: float
@@ -71,7 +71,7 @@ def parse_clocks(table: bytes) -> list[int]:
     return clocks[1:] if clocks[:1] == [0] and max(clocks) >= _LOWEST_TOP_HERTZ else []
 
 
-def parse_report(reply: Message) -> Report:
+def parse_report(reply: Message) -> Counters:
     numerator, denominator = reply["timebase"]
     if numerator <= 0 or denominator <= 0:
         raise ValueError("the length of a clock tick is unknown")
@@ -99,7 +99,7 @@ def parse_report(reply: Message) -> Report:
     for device, sources in _RAILS.items():
         if rows := next(filter(None, (select(*source, "value") for source in sources)), None):
             rails[device] = {key: energy(row) for key, row in rows.items()}
-    return Report(
+    return Counters(
         awake=ticks * tick,
         asleep=(reply["continuous_time"] - ticks) * tick,
         rails=rails,

@@ -11,12 +11,12 @@ from latmond.sensors.apple.metal import GPU, POOL, MetalSensor
 from latmond.sensors.apple.processes import AppleTable
 from latmond.sensors.apple.system import SystemReader
 from latmond.sensors.helper import Link
-from latmond.sensors.host.memory import within
+from latmond.sensors.host.memory import valid_size
 from latmond.sensors.options import SensorOptions
-from latmond.sensors.processes.engine_time import EngineTime, Usage
+from latmond.sensors.processes.engine_time import ClientTime, EngineTime
 from latmond.sensors.processes.naming import Namer, process_name
 from latmond.sensors.processes.selection import choose_names
-from latmond.sensors.values import known
+from latmond.sensors.values import readings_of
 
 IOREG = "latmond.sensors.apple.ioreg_child"
 
@@ -45,15 +45,15 @@ class IoregSensor(SystemReader):
         if not (gpus := self._ioreg.ask({"read": "gpus"})["gpus"]):
             raise UnavailableError("ioreg lists no GPU")
         gpu = gpus[0]
-        allocated, in_use = within(gpu["allocated"]), within(gpu["in_use"])
+        allocated, in_use = valid_size(gpu["allocated"]), valid_size(gpu["in_use"])
         room = _room(self._metal.limit, allocated, in_use)
         available = None if room is None else available_bytes(self.optional("pages"))
         headroom = None if room is None or available is None else min(room, available)
         readings = (
             Reading(Q.DEVICE_INFO, 1, (GPU, clean(gpu["model"]), clean(gpu["driver"]), "")),
-            *known({Q.DEVICE_MEMORY_USED: allocated, Q.DEVICE_MEMORY_ACTIVE: in_use}, GPU, POOL),
-            *known({Q.DEVICE_RESETS: gpu["resets"], Q.DEVICE_MEMORY_HEADROOM: headroom}, GPU),
-            *known({Q.DEVICE_CORES: gpu.get("cores") or None}, GPU),
+            *readings_of({Q.DEVICE_MEMORY_USED: allocated, Q.DEVICE_MEMORY_ACTIVE: in_use}, GPU, POOL),
+            *readings_of({Q.DEVICE_RESETS: gpu["resets"], Q.DEVICE_MEMORY_HEADROOM: headroom}, GPU),
+            *readings_of({Q.DEVICE_CORES: gpu.get("cores") or None}, GPU),
             *self._time_by_name(now, gpu["clients"]),
         )
         # Past the limit only the host's memory can run out, and a room of 0 would make any growth a runaway.
@@ -62,7 +62,7 @@ class IoregSensor(SystemReader):
     def _time_by_name(self, now: float, clients: list[Message]) -> list[Reading]:
         self._name(clients)
         usages = (
-            Usage(
+            ClientTime(
                 client["id"],
                 self._names.get(client["id"]) or process_name(client["name"].encode(), ()),
                 GPU,

@@ -9,11 +9,11 @@ import psutil
 from latmond.model.readings import Quantity, Reading, Sample
 from latmond.sensors.apple.system import SystemReader
 from latmond.sensors.helper import Link
-from latmond.sensors.host.memory import Memory, memory_sample, within
-from latmond.sensors.values import known
+from latmond.sensors.host.memory import MemorySizes, memory_sample, valid_size
+from latmond.sensors.values import readings_of
 
 _PRESSURE_LEVELS = {1: 0, 2: 1, 4: 2}
-NO_MEMORY = Memory(None, None, None, None)
+NO_MEMORY = MemorySizes(None, None, None, None)
 
 
 def available_bytes(pages: Mapping[str, int] | None) -> int | None:
@@ -22,10 +22,10 @@ def available_bytes(pages: Mapping[str, int] | None) -> int | None:
         return None
     # Speculative pages are counted both as free and as file-backed.
     count = pages["free"] - pages["speculative"] + pages["file_backed"] + pages["purgeable"]
-    return within(count * pages["page_bytes"])
+    return valid_size(count * pages["page_bytes"])
 
 
-def psutil_memory() -> Memory:
+def psutil_memory() -> MemorySizes:
     """On macOS 27, either of these can begin to raise RuntimeError."""
     memory = NO_MEMORY
     with suppress(OSError, RuntimeError):
@@ -37,22 +37,22 @@ def psutil_memory() -> Memory:
     return memory
 
 
-class MemorySensor(SystemReader):
+class AppleMemorySensor(SystemReader):
     name = "memory"
 
-    def __init__(self, system: Link, fallback: Callable[[], Memory]) -> None:
+    def __init__(self, system: Link, fallback: Callable[[], MemorySizes]) -> None:
         super().__init__(system)
         self._fallback = fallback
 
     def read(self, now: float) -> Sample:
         size, swap = self.optional("memory_size") or None, self.optional("swap") or {}
-        own = Memory(size, available_bytes(self.optional("pages")), swap.get("total"), swap.get("used"))
+        own = MemorySizes(size, available_bytes(self.optional("pages")), swap.get("total"), swap.get("used"))
         spare = self._fallback() if None in own else own
         total, available, swap_total, swap_used = (
-            within(second if first is None else first) for first, second in zip(own, spare, strict=True)
+            valid_size(second if first is None else first) for first, second in zip(own, spare, strict=True)
         )
         sample = memory_sample(
-            Memory(total, within(available, total), swap_total, within(swap_used, swap_total))
+            MemorySizes(total, valid_size(available, total), swap_total, valid_size(swap_used, swap_total))
         )
         if not sample.readings:
             raise OSError("neither libSystem nor psutil tells the size of memory")
@@ -61,7 +61,7 @@ class MemorySensor(SystemReader):
         return Sample(sample.readings, tuple(replace(use, owners=source) for use in sample.uses))
 
 
-class SwapSensor(SystemReader):
+class AppleSwapSensor(SystemReader):
     """psutil's `sin` and `sout` would count all paging, mapped files included."""
 
     name = "swap"
@@ -69,7 +69,9 @@ class SwapSensor(SystemReader):
     def read(self, now: float) -> Sample:
         pages = self.require("pages")
         counts = {Quantity.SWAP_IN: pages["swapins"], Quantity.SWAP_OUT: pages["swapouts"]}
-        return Sample(known({quantity: count * pages["page_bytes"] for quantity, count in counts.items()}))
+        return Sample(
+            readings_of({quantity: count * pages["page_bytes"] for quantity, count in counts.items()})
+        )
 
 
 class MemoryPressureSensor(SystemReader):

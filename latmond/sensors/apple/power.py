@@ -1,9 +1,9 @@
 """What holds a Mac's chip back: heat, the battery and the power mode."""
 
 from latmond.model.readings import Quantity, Reading, Sample
-from latmond.sensors.amd.throttling import ThrottledTime
 from latmond.sensors.apple.system import SystemReader
 from latmond.sensors.helper import Link
+from latmond.sensors.throttling import ThrottledTime
 
 _SOC = "soc"
 _HEAVY, _SLEEPING = 2, 4

@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from latmond.children.supervisor import Message
 from latmond.model.readings import Quantity, Sample
 from latmond.sensors.helper import Link
-from latmond.sensors.host.memory import within
+from latmond.sensors.host.memory import valid_size
 from latmond.sensors.options import SensorOptions
 from latmond.sensors.processes.interpreters import is_interpreter
 from latmond.sensors.processes.sensor import ProcessSensor
 from latmond.sensors.processes.table import Process
-from latmond.sensors.values import known
+from latmond.sensors.values import readings_of
 
 PROCESSES = "latmond.sensors.apple.processes_child"
 
@@ -25,10 +25,10 @@ def _process(row: Message, tick_seconds: float | None) -> Process:
         row["started"],
         name,
         tick_seconds and (row["user_ticks"] + row["system_ticks"]) * tick_seconds,
-        within(row["footprint"]) or None,
+        valid_size(row["footprint"]) or None,
         # Before macOS 15 the field is reserved, so 0 tells nothing.
-        npu_bytes=within(row.get("neural")) or None,
-        mapped_bytes=within(row.get("resident", 0) - row["footprint"]) or None,
+        npu_bytes=valid_size(row.get("neural")) or None,
+        mapped_bytes=valid_size(row.get("resident", 0) - row["footprint"]) or None,
     )
 
 
@@ -75,5 +75,5 @@ class AppleProcessSensor:
 
     def read(self, now: float) -> Sample:
         sample = self._sensor.read(now)
-        unreadable = known({Quantity.PROCESSES_UNREADABLE: self._table.unreadable})
+        unreadable = readings_of({Quantity.PROCESSES_UNREADABLE: self._table.unreadable})
         return Sample(sample.readings + unreadable, sample.uses)

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from latmond.model.readings import Quantity, Reading
-from latmond.sensors.apple.channels import CPU, DRAM, GPU, NPU, Energy, Key, Report
+from latmond.sensors.apple.channels import CPU, DRAM, GPU, NPU, Counters, Energy, Key
 from latmond.sensors.range_check import RangeCheck
-from latmond.sensors.values import known, total
+from latmond.sensors.values import readings_of, total
 
 STALE_SECONDS = 10.0
 _SHORTEST_SECONDS = 0.05  # Publications closer than this are parts of one batch.
@@ -28,7 +28,7 @@ class _Counter:
         return self._published and now - self._time <= STALE_SECONDS
 
     def update(
-        self, joules: float, stamp: float | None, now: float, may_idle: bool, screen: RangeCheck
+        self, joules: float, stamp: float | None, now: float, may_idle: bool, ranges: RangeCheck
     ) -> float:
         """The joules to count. `may_idle` says that standing still can be believed."""
         polled, self._polled = self._polled, now
@@ -42,7 +42,7 @@ class _Counter:
         span, gained = time - self._time, joules - self.joules
         if 0 <= span < _SHORTEST_SECONDS:
             return 0
-        valid = self._anchored and span > 0 and screen.check(Quantity.DEVICE_POWER, gained / span) is not None
+        valid = self._anchored and span > 0 and ranges.check(Quantity.DEVICE_POWER, gained / span) is not None
         # A catch-up is real energy, but its mean says nothing about now.
         self.watts = gained / span if valid and polled - self._time <= STALE_SECONDS else None
         self.joules, self._stamp, self._time = joules, stamp, time
@@ -53,8 +53,8 @@ class _Counter:
 class Rails:
     """The totals outlive the counters, so they never go back."""
 
-    def __init__(self, screen: RangeCheck) -> None:
-        self._screen = screen
+    def __init__(self, ranges: RangeCheck) -> None:
+        self._ranges = ranges
         self._counters: dict[Key, _Counter] = {}
         self._joules: dict[str, float] = defaultdict(float)
 
@@ -62,7 +62,7 @@ class Rails:
         """Leaves out the time until the next report."""
         self._counters = {}
 
-    def update(self, report: Report) -> Iterator[Reading]:
+    def update(self, report: Counters) -> Iterator[Reading]:
         before, self._counters = self._counters, {}
         moved = {
             device
@@ -78,19 +78,19 @@ class Rails:
             if all(counter and counter.is_fresh(report.awake) for counter in counters):
                 watts = [counter.watts for counter in counters if counter]
                 power = None if None in watts else total(watts)
-                yield from known(
+                yield from readings_of(
                     {Quantity.DEVICE_ENERGY: self._joules[device], Quantity.DEVICE_POWER: power}, device
                 )
 
     def _advance(self, key: Key, counter: _Counter | None, energy: Energy, now: float, idle: bool) -> float:
         if energy.joules is None:
-            self._screen.rejected += 1
+            self._ranges.rejected += 1
             return 0
         if counter is None or energy.joules < counter.joules:
             self._counters[key] = _Counter(energy.joules, energy.published, now)
             return 0
         self._counters[key] = counter
-        return counter.update(energy.joules, energy.published, now, idle, self._screen)
+        return counter.update(energy.joules, energy.published, now, idle, self._ranges)
 
 
 def _may_idle(device: str, key: Key, moved: set[str]) -> bool:

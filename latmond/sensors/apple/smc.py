@@ -8,7 +8,7 @@ from latmond.children.supervisor import Message
 from latmond.model.readings import Quantity, Sample, UnavailableError
 from latmond.sensors.helper import Connect
 from latmond.sensors.range_check import RangeCheck
-from latmond.sensors.values import known
+from latmond.sensors.values import readings_of
 
 MODULE = "latmond.sensors.apple.smc_child"
 REQUEST: Message = {"pattern": "T[peg]..|TCM[bz]", "listing_seconds": 1.0}
@@ -31,11 +31,11 @@ class SmcSensor:
 
     def __init__(self, connect: Connect) -> None:
         self._link = connect(MODULE)
-        self._screen = RangeCheck()
+        self._ranges = RangeCheck()
 
     def read(self, now: float) -> Sample:
         if (keys := self._link.ask(REQUEST)["keys"]) is None:
-            return Sample((self._screen.reading(self.name),))
+            return Sample((self._ranges.reading(self.name),))
         if not (keys := [key for key in keys if key["type"] == "flt " and _device(key["name"])]):
             raise UnavailableError("the SMC has no known temperature keys")
         heat: dict[str | None, list[float]] = {"cpu": [], "gpu0": []}
@@ -45,9 +45,11 @@ class SmcSensor:
         cores = [celsius for celsius in heat["cpu"] if celsius != _GATED_CORE_CELSIUS]
         return Sample(
             (
-                *known({Quantity.DEVICE_TEMPERATURE: max(cores, default=None)}, "cpu"),
-                *known({Quantity.DEVICE_TEMPERATURE: fmean(heat["gpu0"]) if heat["gpu0"] else None}, "gpu0"),
-                self._screen.reading(self.name),
+                *readings_of({Quantity.DEVICE_TEMPERATURE: max(cores, default=None)}, "cpu"),
+                *readings_of(
+                    {Quantity.DEVICE_TEMPERATURE: fmean(heat["gpu0"]) if heat["gpu0"] else None}, "gpu0"
+                ),
+                self._ranges.reading(self.name),
             )
         )
 
@@ -57,5 +59,5 @@ class SmcSensor:
     def _celsius(self, data: bytes) -> float | None:
         celsius = _FLOAT.unpack(data)[0] if len(data) == _FLOAT.size else math.nan
         return (
-            None if celsius <= _COLDEST_CELSIUS else self._screen.check(Quantity.DEVICE_TEMPERATURE, celsius)
+            None if celsius <= _COLDEST_CELSIUS else self._ranges.check(Quantity.DEVICE_TEMPERATURE, celsius)
         )

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from latmond.model.readings import Quantity, Sample, UnavailableError
 from latmond.sensors.files import MAX_MEMORY_BYTES, parse_count, parse_counts, read_optional, read_required
 from latmond.sensors.options import SensorOptions
-from latmond.sensors.values import known
+from latmond.sensors.values import readings_of
 
 _UNIFIED = ""
 
@@ -180,4 +180,4 @@ class CgroupSensor:
             Quantity.CGROUP_CPU_LIMIT: cpu.cores if cpu else None,
             Quantity.CGROUP_CPU_THROTTLED: cpu.throttled_seconds if cpu else None,
         }
-        return Sample(known(values))
+        return Sample(readings_of(values))

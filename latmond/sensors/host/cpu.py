@@ -13,7 +13,7 @@ from latmond.core.units import KIB
 from latmond.model.readings import Quantity, Reading, Sample
 from latmond.sensors.files import parse_count, read_head, read_required
 from latmond.sensors.options import SensorOptions
-from latmond.sensors.values import known
+from latmond.sensors.values import readings_of
 
 DEVICE = "cpu"
 
@@ -92,7 +92,9 @@ class CpuSensor:
         busy = None
         if last and times.idle >= last.idle:
             busy = rate(last.busy, times.busy, (times.busy - last.busy) + (times.idle - last.idle))
-        readings = known({Quantity.CPU_CORES: times.cores}) + known({Quantity.DEVICE_BUSY: busy}, DEVICE)
+        readings = readings_of({Quantity.CPU_CORES: times.cores}) + readings_of(
+            {Quantity.DEVICE_BUSY: busy}, DEVICE
+        )
         self._model = self._model or self._source.model()
         if self._model:
             readings += (Reading(Quantity.DEVICE_INFO, 1, (DEVICE, self._model, "", "")),)

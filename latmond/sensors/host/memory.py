@@ -13,13 +13,13 @@ from latmond.model.readings import HOST, MemoryUse, Quantity, Reading, Sample, U
 from latmond.sensors.amd.ttm import PagePool
 from latmond.sensors.files import MAX_MEMORY_BYTES, PAGE_BYTES, parse_counts, read_optional, read_required
 from latmond.sensors.options import SensorOptions
-from latmond.sensors.values import known
+from latmond.sensors.values import readings_of
 
 ZFS_CACHE = "spl/kstat/zfs/arcstats"
 LXC_MEMINFO = re.compile(rb"^\S+ /proc/meminfo fuse\.lxcfs ", re.MULTILINE)
 
 
-class Memory(NamedTuple):
+class MemorySizes(NamedTuple):
     """In bytes."""
 
     total: int | None
@@ -28,23 +28,23 @@ class Memory(NamedTuple):
     swap_used: int | None
 
 
-def within(size: int | None, limit: int | None = None) -> int | None:
+def valid_size(size: int | None, limit: int | None = None) -> int | None:
     return size if size is not None and 0 <= size <= (MAX_MEMORY_BYTES if limit is None else limit) else None
 
 
-def parse_meminfo(data: bytes, uncounted: Callable[[Mapping[str, int]], int] = lambda _: 0) -> Memory:
+def parse_meminfo(data: bytes, uncounted: Callable[[Mapping[str, int]], int] = lambda _: 0) -> MemorySizes:
     """`uncounted` finds, from the rows, any more memory that can be had."""
     sizes = parse_counts(data)
-    total = within(sizes.get("MemTotal")) or None
-    swap_total = within(sizes.get("SwapTotal"))
-    swap_free = within(sizes.get("SwapFree"), swap_total)
+    total = valid_size(sizes.get("MemTotal")) or None
+    swap_total = valid_size(sizes.get("SwapTotal"))
+    swap_free = valid_size(sizes.get("SwapFree"), swap_total)
     swap_used = None if swap_total is None or swap_free is None else swap_total - swap_free
-    available = within(sizes.get("MemAvailable"), total)
+    available = valid_size(sizes.get("MemAvailable"), total)
     if available is not None:
         # Pages that the GPU has freed stay in a pool, which the kernel reclaims but does not count.
-        spare = sum(within(size, total) or 0 for size in (sizes.get("GPUReclaim"), uncounted(sizes)))
+        spare = sum(valid_size(size, total) or 0 for size in (sizes.get("GPUReclaim"), uncounted(sizes)))
         available = min(available + spare, total or MAX_MEMORY_BYTES)
-    memory = Memory(total, available, swap_total, swap_used)
+    memory = MemorySizes(total, available, swap_total, swap_used)
     if all(size is None for size in memory):
         raise ValueError("expected MemTotal, MemAvailable or SwapTotal")
     return memory
@@ -68,7 +68,7 @@ class HostMemory:
         self._procfs = options.procfs
         self._pool = PagePool(options)
 
-    def read(self) -> Memory:
+    def read(self) -> MemorySizes:
         """Raises OSError or ValueError."""
         return read_required(self._procfs / "meminfo", lambda data: parse_meminfo(data, self._uncounted))
 
@@ -78,9 +78,9 @@ class HostMemory:
         return max(cache - kept, 0) + (0 if "GPUReclaim" in sizes else self._pool.estimate(sizes, cache))
 
 
-def memory_sample(memory: Memory) -> Sample:
+def memory_sample(memory: MemorySizes) -> Sample:
     total, available, swap_total, swap_used = memory
-    readings = known(
+    readings = readings_of(
         {
             Quantity.MEMORY_TOTAL: total,
             Quantity.MEMORY_AVAILABLE: available,
@@ -114,7 +114,7 @@ class SwapSensor:
         pages = read_required(self._path, lambda data: parse_counts(data, ("pswp", "oom_kill")))
         keys = {"pswpin": Quantity.SWAP_IN, "pswpout": Quantity.SWAP_OUT}
         readings = tuple(Reading(keys[key], pages[key] * PAGE_BYTES) for key in keys if key in pages)
-        readings += known({Quantity.OOM_KILLS: pages.get("oom_kill")})
+        readings += readings_of({Quantity.OOM_KILLS: pages.get("oom_kill")})
         if not readings:
             raise UnavailableError(f"{self._path} has no swap counters")
         return Sample(readings)

@@ -6,7 +6,7 @@ from functools import cached_property
 import psutil
 
 from latmond.model.readings import Quantity, Sample
-from latmond.sensors.values import known
+from latmond.sensors.values import readings_of
 
 
 class DaemonSensor:
@@ -23,4 +23,4 @@ class DaemonSensor:
             Quantity.DAEMON_OPEN_FILES: self._process.num_fds(),
             Quantity.DAEMON_THREADS: self._process.num_threads(),
         }
-        return Sample(known(values))
+        return Sample(readings_of(values))

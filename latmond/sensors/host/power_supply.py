@@ -6,7 +6,7 @@ from pathlib import Path
 from latmond.model.readings import Quantity, Reading, Sample, UnavailableError
 from latmond.sensors.files import read_optional
 from latmond.sensors.options import SensorOptions
-from latmond.sensors.values import known
+from latmond.sensors.values import readings_of
 
 PROFILE = "firmware/acpi/platform_profile"
 
@@ -36,7 +36,9 @@ class PowerSupplySensor:
         self._sysfs = options.sysfs
 
     def read(self, now: float) -> Sample:
-        readings = known({Quantity.ON_BATTERY: _on_battery(list(self._sysfs.glob("class/power_supply/*")))})
+        readings = readings_of(
+            {Quantity.ON_BATTERY: _on_battery(list(self._sysfs.glob("class/power_supply/*")))}
+        )
         if readings:
             readings += (Reading(Quantity.HAS_BATTERY, 1),)
         if profile := _word(self._sysfs / PROFILE):

@@ -12,7 +12,7 @@ _REMEMBER_SECONDS = 600
 """A client that is lost and found again must neither count twice nor restart its name's counter."""
 
 
-class Usage(NamedTuple):
+class ClientTime(NamedTuple):
     client: Hashable
     name: str
     device: str
@@ -29,7 +29,7 @@ class EngineTime:
         self._totals: dict[tuple[str, str], _Seen] = {}
 
     def update(
-        self, now: float, usages: Iterable[Usage]
+        self, now: float, usages: Iterable[ClientTime]
     ) -> tuple[dict[tuple[str, str], float], dict[str, float]]:
         """The counter of each name and device that has a client, and each name's growth."""
         totals, clients = _recent(self._totals, now), _recent(self._clients, now)

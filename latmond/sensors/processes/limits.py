@@ -18,7 +18,7 @@ from latmond.sensors.processes.table import Process
 _REFRESH_SCANS = 4  # Mounts hardly ever change.
 
 
-class Limits(NamedTuple):
+class CgroupLimits(NamedTuple):
     """The worst among a name's processes, and among their groups' ancestors."""
 
     room_bytes: int | None = None
@@ -39,7 +39,7 @@ class ProcessLimits:
             self._cgroups.refresh()
         self._memberships.clear()
 
-    def read(self, now: float, named: Mapping[str, Iterable[Process]]) -> dict[str, Limits]:
+    def read(self, now: float, named: Mapping[str, Iterable[Process]]) -> dict[str, CgroupLimits]:
         """The limits of each name. A group is read once, however many processes share it."""
         memberships = {name: set(map(self._membership, members)) for name, members in named.items()}
         everyone = set[Membership]().union(*memberships.values())
@@ -53,7 +53,7 @@ class ProcessLimits:
             share = max(
                 (shares[group] for each in own for group in each.cpu if group in shares), default=None
             )
-            limits[name] = Limits(limit.room_bytes if limit else None, share)
+            limits[name] = CgroupLimits(limit.room_bytes if limit else None, share)
         return limits
 
     def _membership(self, process: Process) -> Membership:

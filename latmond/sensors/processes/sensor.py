@@ -8,24 +8,24 @@ from latmond.core.rates import rate
 from latmond.model.readings import MemoryUse, Owner, Quantity, Reading, Sample
 from latmond.sensors.host.cgroup import Cgroups
 from latmond.sensors.options import SensorOptions
-from latmond.sensors.processes.limits import Limits, ProcessLimits
+from latmond.sensors.processes.limits import CgroupLimits, ProcessLimits
 from latmond.sensors.processes.naming import Namer, memory_subject
 from latmond.sensors.processes.selection import choose_names
 from latmond.sensors.processes.table import Process, ProcessTable
-from latmond.sensors.values import known, total
+from latmond.sensors.values import readings_of, total
 
 _FOLLOWED = 32
 """The largest of one name. Any others that used no CPU are taken as unchanged until the next scan."""
 
 
-class _Look(NamedTuple):
+class _Observed(NamedTuple):
     """One process at one time."""
 
     process: Process
     name: str
     at: float
     cores: float | None
-    """CPU use since the look before."""
+    """CPU use since the previous read."""
 
 
 class ProcessSensor:
@@ -36,59 +36,59 @@ class ProcessSensor:
         self._table = table
         self._namer = Namer(table)
         self._limits = ProcessLimits(cgroups) if cgroups else None
-        self._looks: dict[int, _Look] = {}
+        self._observed: dict[int, _Observed] = {}
         self._scanned_at: float | None = None
         self._names: set[str] = set()
         self._pids: list[int] = []
-        self._resting: dict[str, list[_Look]] = {}
+        self._idle: dict[str, list[_Observed]] = {}
 
     def read(self, now: float) -> Sample:
         if self._scanned_at is None or now - self._scanned_at >= self._options.scan_interval:
-            looks = self._scan(now)
+            observed = self._scan(now)
         else:
-            looks = self._look(now, self._pids)
-            self._looks.update(looks)
-        tracked: dict[str, list[_Look]] = defaultdict(list)
-        for look in looks.values():
-            if look.name in self._names:
-                tracked[look.name].append(look)
+            observed = self._observe(now, self._pids)
+            self._observed.update(observed)
+        tracked: dict[str, list[_Observed]] = defaultdict(list)
+        for each in observed.values():
+            if each.name in self._names:
+                tracked[each.name].append(each)
         return self._sample(now, tracked)
 
-    def _look(self, now: float, pids: Iterable[int] | None) -> dict[int, _Look]:
-        looks = {}
+    def _observe(self, now: float, pids: Iterable[int] | None) -> dict[int, _Observed]:
+        observed = {}
         for process in self._table.read_many(pids):
-            last, cores = self._looks.get(process.pid), None
+            last, cores = self._observed.get(process.pid), None
             if last and last.process.started == process.started:
                 cores = rate(last.process.cpu_seconds, process.cpu_seconds, now - last.at)
-            looks[process.pid] = _Look(process, self._namer.name(process), now, cores)
-        return looks
+            observed[process.pid] = _Observed(process, self._namer.name(process), now, cores)
+        return observed
 
-    def _scan(self, now: float) -> dict[int, _Look]:
-        looks = self._look(now, None)
+    def _scan(self, now: float) -> dict[int, _Observed]:
+        observed = self._observe(now, None)
         elapsed = 0.0 if self._scanned_at is None else now - self._scanned_at
-        self._names = self._choose(looks.values(), elapsed or 1.0)
-        named: dict[str, list[_Look]] = defaultdict(list)
-        for look in looks.values():
-            if look.name in self._names:
-                named[look.name].append(look)
-        self._pids, self._resting = [], {}
+        self._names = self._choose(observed.values(), elapsed or 1.0)
+        named: dict[str, list[_Observed]] = defaultdict(list)
+        for each in observed.values():
+            if each.name in self._names:
+                named[each.name].append(each)
+        self._pids, self._idle = [], {}
         for name, own in named.items():
-            own.sort(key=lambda look: -(look.process.memory_bytes or 0))
-            self._resting[name] = [look for look in own[_FOLLOWED:] if look.cores == 0]
+            own.sort(key=lambda each: -(each.process.memory_bytes or 0))
+            self._idle[name] = [each for each in own[_FOLLOWED:] if each.cores == 0]
             self._pids += (
-                look.process.pid for at, look in enumerate(own) if at < _FOLLOWED or look.cores != 0
+                each.process.pid for at, each in enumerate(own) if at < _FOLLOWED or each.cores != 0
             )
-        self._looks, self._scanned_at = looks, now
-        self._namer.keep(looks)
+        self._observed, self._scanned_at = observed, now
+        self._namer.keep(observed)
         if self._limits:
             self._limits.refresh()
-        return {pid: looks[pid] for pid in self._pids}
+        return {pid: observed[pid] for pid in self._pids}
 
-    def _choose(self, looks: Iterable[_Look], elapsed: float) -> set[str]:
+    def _choose(self, observed: Iterable[_Observed], elapsed: float) -> set[str]:
         memory: dict[str, float] = defaultdict(float)
         cpu: dict[str, float] = defaultdict(float)
         npu: dict[str, float] = defaultdict(float)
-        for process, name, _, cores in looks:
+        for process, name, _, cores in observed:
             if process.npu_bytes:
                 npu[name] += process.npu_bytes
             memory[name] += (process.memory_bytes or 0) + (process.mapped_bytes or 0)
@@ -97,22 +97,22 @@ class ProcessSensor:
             cpu[name] += (process.cpu_seconds or 0) / elapsed if cores is None else cores
         return choose_names(self._options, memory, cpu, npu)
 
-    def _sample(self, now: float, tracked: Mapping[str, list[_Look]]) -> Sample:
-        named = {name: [look.process for look in looks] for name, looks in tracked.items()}
+    def _sample(self, now: float, tracked: Mapping[str, list[_Observed]]) -> Sample:
+        named = {name: [each.process for each in observed] for name, observed in tracked.items()}
         limits = self._limits.read(now, named) if self._limits else {}
-        for name, resting in self._resting.items():
-            if resting:
-                named.setdefault(name, []).extend(look.process for look in resting)
+        for name, idle in self._idle.items():
+            if idle:
+                named.setdefault(name, []).extend(each.process for each in idle)
         readings: list[Reading] = []
         uses = []
         for name, processes in sorted(named.items()):
-            room, throttled = limits.get(name, Limits())
+            room, throttled = limits.get(name, CgroupLimits())
             values = {
                 Quantity.PROCESS_INSTANCES: len(processes),
-                Quantity.PROCESS_CPU: total(look.cores for look in tracked.get(name, ())),
+                Quantity.PROCESS_CPU: total(each.cores for each in tracked.get(name, ())),
                 Quantity.PROCESS_THROTTLED: throttled,
             }
-            readings += known(values, name)
+            readings += readings_of(values, name)
             if (memory := total(process.memory_bytes for process in processes)) is not None:
                 readings.append(Reading(Quantity.PROCESS_MEMORY, memory, (name, self._table.pool)))
                 owners = frozenset((process.pid, process.started) for process in processes)
@@ -122,7 +122,7 @@ class ProcessSensor:
                 uses.append(MemoryUse(memory_subject(name), memory, room, owners, parts=parts))
             # Processes of one name share these pages. They are a cache, and so no leak subject.
             mapped = max((process.mapped_bytes or 0 for process in processes), default=0)
-            readings += known({Quantity.PROCESS_MEMORY: mapped or None}, name, "mapped")
+            readings += readings_of({Quantity.PROCESS_MEMORY: mapped or None}, name, "mapped")
             held: dict[Owner, float] = {(p.pid, p.started): p.npu_bytes for p in processes if p.npu_bytes}
             if held:
                 readings.append(Reading(Quantity.PROCESS_MEMORY, sum(held.values()), (name, "npu")))

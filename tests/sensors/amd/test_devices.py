@@ -13,7 +13,7 @@ from latmond.core.units import GIB, MIB
 from latmond.model.readings import MemoryUse, Quantity, UnavailableError
 from latmond.sensors.amd.gpu_metrics import parse_gpu_metrics
 from latmond.sensors.amd.npu import list_npus
-from latmond.sensors.amd.resets import Resets
+from latmond.sensors.host.pci import Resets
 from latmond.sensors.range_check import RangeCheck
 from tests.support.strix_halo import GPU, HWMON, NPU, NPU_ADDRESS, gpu_metrics_v3
 

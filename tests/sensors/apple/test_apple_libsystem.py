@@ -17,7 +17,7 @@ from latmond.sensors.apple.libsystem import PATH_VARIABLE, LibSystem, parse_argu
 from latmond.sensors.apple.memory import NO_MEMORY, available_bytes
 from latmond.sensors.apple.system_sensors import apple_sensors
 from latmond.sensors.helper import ChildLink
-from latmond.sensors.host.memory import Memory
+from latmond.sensors.host.memory import MemorySizes
 from latmond.sensors.options import SensorOptions
 from tests.support.needs import program
 
@@ -90,7 +90,7 @@ def test_every_source_comes_through_the_children(through_children, values):
 
 
 def test_a_crash_in_the_library_spares_memory_and_processes(through_children, values):
-    sensors = through_children(Memory(48 * GIB, GIB, 0, 0), SYNTHETIC_NOTIFY_CRASHES="1")
+    sensors = through_children(MemorySizes(48 * GIB, GIB, 0, 0), SYNTHETIC_NOTIFY_CRASHES="1")
     with pytest.raises(OSError, match="ended by signal"):
         sensors["thermal"].read(0)
     assert values(sensors["memory"].read(0))["MEMORY_TOTAL",] == 48 * GIB

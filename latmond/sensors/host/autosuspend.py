@@ -7,8 +7,8 @@ from typing import Generic, TypeVar
 
 from latmond.core.gpus import AMD, AMD_INTEGRATED, INTEL, Gpu, list_gpus
 from latmond.model.readings import Quantity, Reading, Sample, UnavailableError
-from latmond.sensors.amd.pci import is_awake
 from latmond.sensors.files import parse_count, read_optional
+from latmond.sensors.host.pci import is_awake
 from latmond.sensors.options import SensorOptions
 
 T = TypeVar("T")
