@@ -14,7 +14,7 @@ from latmond.core.files import decode_text
 from latmond.core.text import describe
 from latmond.core.units import MIB, format_size
 from latmond.workbench.analyze.series.choose import choose
-from latmond.workbench.analyze.series.documents import FORMATS, read_documents
+from latmond.workbench.analyze.series.documents import FORMATS, as_frame, read_documents
 from latmond.workbench.analyze.series.model import (
     MAX_LINE,
     MAX_SAMPLES,
@@ -25,7 +25,6 @@ from latmond.workbench.analyze.series.model import (
     Series,
 )
 from latmond.workbench.analyze.series.profilers import read_mprof, read_psrecord
-from latmond.workbench.analyze.series.records import as_frame
 from latmond.workbench.analyze.series.table import read_frame, read_table
 
 MAX_BYTES = 128 * MIB
