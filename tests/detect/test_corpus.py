@@ -1,35 +1,55 @@
-"""Scores `latmond analyze` on labelled recordings, which are not in the repository."""
+"""Holds the detectors to the scores in the README and in docs/detection.md, on real recordings.
 
-import runpy
-import shlex
-import sys
+Each file in recordings/ is xz-compressed JSON. A series has its labels, and the `changes` from one sample to
+the next as whole multiples of its `unit`, which is in seconds or bytes. docs/detection.md has the method.
+"""
+
+import json
+import lzma
+from itertools import accumulate
 from pathlib import Path
+from statistics import median
 
-import pytest
+from latmond.core.units import MIB
+from latmond.detect.latency.detector import LatencyDetector
+from tests.support.latency import alarms, feed
+from tests.support.leak import leaking, run
 
-CORPUS = Path(__file__).parents[3] / "shared/corpus"
-AT_MOST = {
-    "latency-recorded": {"delay": 7, "repeats": 1},
-    "latency-public": {"missed": 0, "false": 3},
-    "memory-recorded": {"missed": 0, "false": 0, "delay": 170},
-    "memory-public": {"missed": 0, "false": 0, "repeats": 2, "delay": 1200},
-}
+GRACE = 30  # samples after an incident in which an alarm may still be up
 
 
-@pytest.mark.skipif(not CORPUS.is_dir(), reason="needs ../shared/corpus")
-@pytest.mark.parametrize("suite", AT_MOST)
-def test_the_scores_hold(suite, monkeypatch):
-    monkeypatch.syspath_prepend(CORPUS)
-    monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    scorer = runpy.run_path(str(CORPUS / "score.py"))
-    cases = scorer["load"](CORPUS / suite)
-    episodes = scorer["latmond_episodes"](
-        shlex.join([sys.executable, "-m", "latmond"]), CORPUS / suite, cases
+def score(suite, detect):
+    """Each incident's delay, and the share of healthy samples in alarm. Any wrong alarm fails the test."""
+    recordings = json.loads(
+        lzma.decompress((Path(__file__).parent / f"recordings/{suite}.json.xz").read_bytes())
     )
-    score = scorer["score"](cases, episodes)
-    score["missed"] = score["incidents"] - score["caught"]
-    for figure, most in (AT_MOST[suite] | {"calm_in_alarm": 0.02}).items():
-        assert score[figure] <= most, (figure, score["notes"])
-    assert score["held"] >= 0.9
-    if suite == "latency-recorded":
-        assert score["f1"] >= 0.98, score["notes"]
+    delays, healthy = [], []
+    for name, series in recordings.items():
+        alarm = detect([count * series["unit"] for count in accumulate(series["changes"])])
+        spans = series["unclear"] + [(each["start"], each["end"]) for each in series["incidents"]]
+        excused = {at for start, end in spans for at in range(start, end + GRACE)}
+        raised = {at for at in range(1, len(alarm)) if alarm[at] and not alarm[at - 1]}
+        assert raised <= excused, f"{name} has a false alarm"
+        for incident in series["incidents"]:
+            during = alarm[incident["due"] : incident["end"]]
+            assert any(during), f"{name} has a missed incident"
+            delays.append(during.index(True))
+            assert all(during[delays[-1] :]), f"{name} has an alarm that clears too soon"
+        healthy += [up for at, up in enumerate(alarm) if at not in excused]
+    return delays, sum(healthy) / len(healthy)
+
+
+def test_every_recorded_slowdown_is_caught_with_no_false_alarm():
+    delays, in_alarm = score("latency", lambda seconds: alarms(feed(LatencyDetector(), seconds)))
+    assert len(delays) == 32
+    assert median(delays) <= 6.5
+    assert in_alarm < 0.002
+
+
+def test_every_recorded_leak_is_caught_with_no_false_alarm():
+    delays, in_alarm = score(
+        "memory", lambda sizes: leaking(run([size / MIB for size in sizes], interval=30))
+    )
+    assert len(delays) == 12
+    assert median(delays) <= 154.5
+    assert in_alarm == 0
