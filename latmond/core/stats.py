@@ -1,9 +1,12 @@
 """Robust statistics over short sequences, in plain Python so that the daemon need not load numpy."""
 
 import math
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from statistics import fmean
+from statistics import median as median
 
 
 def clamp(value: float, low: float, high: float) -> float:
@@ -17,10 +20,6 @@ def quantile(ordered: Sequence[float], share: float) -> float:
     if index == position:
         return ordered[index]
     return ordered[index] + (ordered[index + 1] - ordered[index]) * (position - index)
-
-
-def median(values: Iterable[float]) -> float:
-    return quantile(sorted(values), 0.5)
 
 
 def spread(ordered: Sequence[float], tail: float = 0.1) -> float:
@@ -37,8 +36,13 @@ def sen_slope(xs: Sequence[float], ys: Sequence[float]) -> float:
 
 def kendall_tau(values: Sequence[float]) -> float:
     """From -1 (always falling) to 1 (always rising). Ties count as 0, so a lone step scores about 0.5."""
-    signs = [(later > earlier) - (later < earlier) for earlier, later in combinations(values, 2)]
-    return sum(signs) / len(signs) if signs else 0.0
+    earlier: list[float] = []  # kept sorted, which is far quicker than visiting each pair
+    score = 0
+    for value in values:
+        place = bisect_right(earlier, value)
+        score += bisect_left(earlier, value) - (len(earlier) - place)
+        earlier.insert(place, value)
+    return score / math.comb(len(values), 2) if score else 0.0
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,8 @@ class Summary:
 def summarize(values: Iterable[float]) -> Summary:
     """There must be at least one value."""
     ordered = sorted(values)
-    mean = math.fsum(ordered) / len(ordered)
+    mean = fmean(ordered)
+    # statistics.stdev works in exact fractions, which is too slow for a million samples.
     squares = math.fsum((value - mean) ** 2 for value in ordered)
     deviation = math.sqrt(squares / (len(ordered) - 1)) if len(ordered) > 1 else None
     p50, p95, p99 = (quantile(ordered, share) for share in (0.5, 0.95, 0.99))

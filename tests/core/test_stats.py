@@ -1,10 +1,10 @@
-import statistics
+from itertools import combinations
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from latmond.core.stats import clamp, kendall_tau, median, quantile, sen_slope, spread
+from latmond.core.stats import clamp, kendall_tau, quantile, sen_slope, spread
 
 
 def test_clamp():
@@ -14,11 +14,6 @@ def test_clamp():
 def test_quantile_interpolates_and_reaches_both_ends():
     assert [quantile([10, 20, 40], share) for share in (0, 0.25, 0.75, 1)] == [10, 15, 30, 40]
     assert quantile([7], 0.9) == 7
-
-
-@given(st.lists(st.floats(-1e6, 1e6), min_size=1))
-def test_median_agrees_with_the_standard_library(values):
-    assert median(values) == pytest.approx(statistics.median(values), abs=1e-6)
 
 
 def test_spread_leaves_out_the_tails():
@@ -38,3 +33,9 @@ def test_sen_slope_is_zero_without_two_distinct_times():
 )
 def test_kendall_tau_counts_ties_as_zero(values, tau):
     assert kendall_tau(values) == pytest.approx(tau)
+
+
+@given(st.lists(st.integers(0, 9), min_size=2))
+def test_kendall_tau_agrees_with_a_count_of_every_pair(values):
+    signs = [(later > earlier) - (later < earlier) for earlier, later in combinations(values, 2)]
+    assert kendall_tau(values) == pytest.approx(sum(signs) / len(signs))

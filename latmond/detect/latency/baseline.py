@@ -1,4 +1,4 @@
-"""What normal latency looks like, and the limits that follow from it. All levels are log latencies."""
+"""What normal latency looks like, and the thresholds that follow from it, all as log latencies."""
 
 import math
 from bisect import bisect_right
@@ -14,51 +14,51 @@ LOG_LIMIT = 300.0  # keeps the ratio of any two samples finite
 
 FIRST_VERDICT = 20
 CAPACITY = 1000
-SETTLED = 150  # samples; with fewer the baseline is provisional
-HELD_BACK = 5  # a disturbance is noticed a little after it starts
-HELD_BACK_SHARE = 0.1  # of the samples learned: an older baseline can afford to wait longer
+SETTLED = 150  # with fewer samples the baseline is provisional
+HELD_BACK = 5  # samples that wait to be learned, since a disturbance is noticed a little after it starts
+HELD_BACK_SHARE = 0.1  # a longer history holds back this share of its length, to keep out a slow ramp
 MAX_WAITING = 200
-REFIT_SHARE = 0.04  # of the samples learned
+REFIT_SHARE = 0.04  # the thresholds are fitted again once this share of the samples is new
 
-GATE_SPREADS = 1.3
-TAIL = 0.98  # the slow also clears this quantile, for devices that have slow bursts
-MIN_GATE = math.log(1.1)
-MAX_GATE = math.log(1.45)
-PROVISIONAL_GATE = math.log(2.0)
-EARLY_GATE = math.log(1.2)  # replaces it once a device has proved steady
-EARLY_SAMPLES, EARLY_SPREAD = 40, 0.08
-STEADY_SPREADS = (0.06, 0.1)  # the allowance for a short history goes from none to all of it
-SHARP = math.log(1.2)  # less than this must last
-STALLS = (math.log(1.8), math.log(3.5))
+SLOW_SPREADS = 1.3  # a probe is slow this many spreads above the median
+SLOW_RANGE = (math.log(1.1), math.log(1.45))
+TAIL = 0.98  # the slow threshold also clears this quantile, for devices that have slow bursts
+PROVISIONAL_SLOW = math.log(2.0)
+STEADY_SPREAD = 0.08  # a device that varies less than this can be trusted after a short history
+STEADY_SAMPLES = 40  # it takes this many samples to show that
+MIN_STEP = math.log(1.2)  # a smaller change counts only if it lasts
+STALL_RANGE = (math.log(1.8), math.log(3.5))
+STALL_MARGIN = math.log(1.5)  # a stall is this far above the tail
 LONE_STALL = math.log(2.0)  # a busy sibling hyperthread nearly halves a probe's speed now and then
-STALL_MARGIN = math.log(1.5)  # above the tail
 SCATTER = math.log(1.4)
-EXIT = 0.75  # of the slow
+CLEAR_SHARE = 0.75  # an alarm clears below the level that raised it, so that it does not flap
 
 
 @dataclass(frozen=True)
 class Thresholds:
-    """A fitted baseline. `slow`, `sharp`, `tail`, `stall` and `creep` are distances above `level`."""
+    """A baseline's median `level`, and how far above that level a probe is slow, a stall and so on."""
 
     level: float
     spread: float
+    tail: float
     slow: float
     step: float
-    tail: float
+    """A slowdown beyond this raises an alarm within a few probes."""
     stall: float
     lone_stall: float
-    """What a stall must pass to count towards an alarm, unless it follows another."""
+    """A stall that does not follow another counts towards an alarm only beyond this."""
     scatter: float
+    """The distance between the quartiles at which probes are scattered."""
     drift: float
     """How far the learned samples have risen since the level was pinned."""
     slow_rate: float
-    """The share of normal samples beyond the slow."""
+    """The share of the learned samples that are slow."""
     stall_rate: float
     provisional: bool
 
     @property
     def clear(self) -> float:
-        return EXIT * self.slow
+        return CLEAR_SHARE * self.slow
 
 
 def _stored_level(steps: object) -> float:
@@ -70,11 +70,10 @@ def _stored_level(steps: object) -> float:
 class Baseline:
     """The latest healthy samples. Each waits before it is learned, so that it can still be withdrawn."""
 
-    def __init__(self, first_fit: int = FIRST_VERDICT, *, under_load: bool = False) -> None:
+    def __init__(self, *, under_load: bool = False) -> None:
         self.thresholds: Thresholds | None = None
         self.under_load = under_load
-        """It stands in until there is a calm one, and stays provisional."""
-        self._first_fit = first_fit
+        """Such a baseline stays provisional, and is used only until there is a calm one."""
         self._learned: deque[float] = deque(maxlen=CAPACITY)
         self._waiting: deque[float] = deque(maxlen=MAX_WAITING)
         self._unfitted = 0
@@ -83,7 +82,7 @@ class Baseline:
 
     @property
     def pinned(self) -> bool:
-        """It has seen a full window, and its level will not rise above that one's."""
+        """Whether it has been full once. From then on its level can fall, but not rise."""
         return self._ceiling is not None
 
     def state(self) -> dict[str, Any]:
@@ -118,14 +117,14 @@ class Baseline:
                 self._fit()
 
     def offer(self, value: float, *, in_doubt: bool = False) -> None:
-        """While in doubt samples only queue. If no alarm follows they are learned, stalls included."""
+        """Queue a sample. While an alarm is `in_doubt`, nothing leaves the queue to be learned."""
         self._waiting.append(value)
         if in_doubt:
             return
         while len(self._waiting) > max(HELD_BACK, HELD_BACK_SHARE * len(self._learned)):
             self._learned.append(self._waiting.popleft())
             self._unfitted += 1
-        enough = len(self._learned) + HELD_BACK >= self._first_fit
+        enough = len(self._learned) + HELD_BACK >= FIRST_VERDICT
         if enough and self._unfitted >= REFIT_SHARE * len(self._learned):
             self._fit()
 
@@ -142,18 +141,18 @@ class Baseline:
         count = len(ordered)
         level = middle = quantile(ordered, 0.5)
         width, tail = spread(ordered), quantile(ordered, TAIL) - middle
-        # A short history has not yet shown how far the level wanders, unless the device is steady.
-        steady, restless = STEADY_SPREADS
-        allowance = (CAPACITY / count) ** (clamp((width - steady) / (restless - steady), 0, 1) / 2)
-        slow = clamp(max(GATE_SPREADS * width * allowance, tail), MIN_GATE, MAX_GATE)
         provisional = count < SETTLED or self.under_load
         if provisional:
-            proved = count >= EARLY_SAMPLES and max(width, tail) <= EARLY_SPREAD and not self.under_load
-            slow = EARLY_GATE if proved else PROVISIONAL_GATE
+            steady = count >= STEADY_SAMPLES and max(width, tail) <= STEADY_SPREAD and not self.under_load
+            slow = MIN_STEP if steady else PROVISIONAL_SLOW
+        else:
+            # A short history has not yet shown how far the level of a noisy device wanders.
+            allowance = math.sqrt(CAPACITY / count) if width > STEADY_SPREAD else 1
+            slow = clamp(max(SLOW_SPREADS * width * allowance, tail), *SLOW_RANGE)
         slow = self._scaled(slow)
-        stall = self._scaled(STALLS[0] if count < SETTLED else clamp(tail + STALL_MARGIN, *STALLS))
+        stall = self._scaled(STALL_RANGE[0] if count < SETTLED else clamp(tail + STALL_MARGIN, *STALL_RANGE))
         if count == CAPACITY:
-            # Pinned by the first full window, so that creep adds up.
+            # If the level followed a slow drift upwards, the drift would never raise an alarm.
             if self._ceiling is None:
                 self._ceiling = level
             level = min(level, self._ceiling)
@@ -161,7 +160,7 @@ class Baseline:
             level=level,
             spread=width,
             slow=slow,
-            step=max(slow, self._scaled(SHARP)),
+            step=max(slow, self._scaled(MIN_STEP)),
             tail=tail,
             stall=stall,
             lone_stall=max(stall, self._scaled(LONE_STALL)),

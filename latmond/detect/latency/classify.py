@@ -3,24 +3,24 @@
 import math
 from collections.abc import Sequence
 from itertools import pairwise
+from statistics import median
 
-from latmond.core.stats import clamp, median, quantile, spread
+from latmond.core.stats import clamp, quantile, spread
 from latmond.detect.latency.baseline import Thresholds
 from latmond.model.verdicts import Signal
 
-SCATTER_TAIL = 0.25  # quartiles, which lone stalls do not move
-SCATTER_SPREADS = 2.0
-
 SHAPE_WINDOW = 60
+SCATTER_TAIL = 0.25  # scatter is measured between the quartiles, which lone stalls do not move
+SCATTER_SPREADS = 2.0  # and must be this many times the baseline's spread
+
 SPIKE_WINDOWS = (30, 120)  # the first few stalls of an incident are always close together
-SPIKE_SHARES = (0.08, 0.35)
+SPIKE_SHARES = (0.08, 0.35)  # fewer stalls add nothing to a slowdown, and more are scatter
 
 TREND_WINDOWS = (640, 320, 160, 80, 40, 20)
 TREND_PARTS = 4
-MIN_PART_RISE = 0.15  # of the whole rise; a step puts it all in one or two parts
-MIN_TREND_GATES = 0.5
-MIN_TREND_SCATTERS = 2.0
-MIN_TREND_SHARE = 0.5  # of the slowdown; less is the level wandering after a step
+MIN_PART_RISE = 0.15  # each part's share of the rise; a step puts it all in one or two parts
+MIN_TREND = 0.5  # as a share of the slow threshold
+MIN_TREND_SCATTERS = 2.0  # a rise of less than this many times the scatter could be noise
 OUTLINE = 160  # samples kept of a whole incident
 
 
@@ -28,7 +28,6 @@ class Outline:
     """Evenly spaced samples of an incident and its `lead_in`, which show a ramp too slow for the windows."""
 
     def __init__(self, lead_in: Sequence[float]) -> None:
-        self.origin = median(lead_in[:SHAPE_WINDOW])
         self.values: list[float] = []
         self.stride, self.seen = 1, 0
         for value in lead_in:
@@ -49,9 +48,9 @@ def is_scattered(ordered: Sequence[float], thresholds: Thresholds, *, past: floa
 
 
 def describe(
-    history: Sequence[float], outline: Outline, age: int, thresholds: Thresholds, *, rising: bool = False
+    history: Sequence[float], outline: Outline, age: int, thresholds: Thresholds
 ) -> dict[Signal, str]:
-    """A phrase for each signal that fits an incident of `age` samples, which was `rising`. Never empty."""
+    """A phrase for each signal that fits an incident of `age` samples. There is always at least one."""
     ordered = sorted(history[-min(age, SHAPE_WINDOW) :])
     middle = quantile(ordered, 0.5)
     slow = middle > thresholds.level + thresholds.clear
@@ -74,36 +73,31 @@ def describe(
     elif not found:  # Its spread may be no wider than usual, so that would be no evidence.
         worst = math.exp(max(wider) - thresholds.level)
         found[Signal.VARIANCE] = f"latency reached {worst:.1f}x its baseline in the last {len(wider)} probes"
-    # A slow ramp is well under way before its alarm. After a short lead-in, the origin is itself slow.
-    origin = max(thresholds.level, outline.origin) if outline.seen - age > SHAPE_WINDOW else thresholds.level
-    least_rise = 0 if rising else MIN_TREND_SHARE * (middle - origin)
-    if slow and (trend := _trend(history, outline, least_rise, thresholds)):
+    if slow and (trend := _trend(history, outline, thresholds)):
         found[Signal.TREND] = trend
     return found
 
 
-def _trend(history: Sequence[float], outline: Outline, least: float, thresholds: Thresholds) -> str | None:
-    if outline.seen > max(TREND_WINDOWS) and (rise := _ramp(outline.values, thresholds)) and rise >= least:
+def _trend(history: Sequence[float], outline: Outline, thresholds: Thresholds) -> str | None:
+    least = MIN_TREND * thresholds.slow
+    if outline.seen > max(TREND_WINDOWS) and (rise := _gradual_rise(outline.values)) >= least:
         return f"rose by {math.expm1(rise):.0%} over the last {outline.seen} probes"
     for window in TREND_WINDOWS:
-        if window <= len(history) and (rise := _ramp(history[-window:], thresholds)) and rise >= least:
+        if window <= len(history) and (rise := _gradual_rise(history[-window:])) >= least:
             return f"rose by {math.expm1(rise):.0%} over the last {window} probes"
-    if thresholds.drift >= max(least, MIN_TREND_GATES * thresholds.slow):
+    if thresholds.drift >= least:
         return f"crept up by {math.expm1(thresholds.drift):.0%} since its baseline was learned"
     return None
 
 
-def _ramp(values: Sequence[float], thresholds: Thresholds) -> float | None:
-    """The rise from the first quarter's median to the last's, if every quarter has a part in it."""
+def _gradual_rise(values: Sequence[float]) -> float:
+    """The rise from the first quarter's median to the last's, or 0 unless every quarter adds to it."""
     size = len(values) // TREND_PARTS
-    parts = [
-        sorted(values[start : start + size]) for start in range(len(values) % TREND_PARTS, len(values), size)
-    ]
+    starts = range(len(values) % TREND_PARTS, len(values), size)
+    parts = [sorted(values[start : start + size]) for start in starts]
     levels = [quantile(part, 0.5) for part in parts]
     rise = levels[-1] - levels[0]
-    if rise < MIN_TREND_GATES * thresholds.slow or any(
-        b - a < MIN_PART_RISE * rise for a, b in pairwise(levels)
-    ):
-        return None
+    if any(b - a < MIN_PART_RISE * rise for a, b in pairwise(levels)):
+        return 0.0
     noise = median(spread(part, SCATTER_TAIL) for part in parts)
-    return rise if rise > MIN_TREND_SCATTERS * noise else None
+    return rise if rise > MIN_TREND_SCATTERS * noise else 0.0

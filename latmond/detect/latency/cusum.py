@@ -6,16 +6,16 @@ from dataclasses import dataclass
 from latmond.core.stats import clamp
 from latmond.detect.latency.baseline import Thresholds
 
-STEP_LIMIT = 5.0
-STEPS = (-0.5, 1.0)  # a fast probe says less: under contention many still slip through
-FULL_STEP = 0.55  # of the sharp gate: a sample this far from it counts in full
-LASTING_LIMIT = 80.0
+STEP_LIMIT = 5.0  # probes that are clearly beyond the step threshold
+STEP_WEIGHTS = (-0.5, 1.0)  # a fast probe counts for less, since many still slip through under contention
+FULL_WEIGHT = 0.55  # a probe counts in full once it differs from the step threshold by this share of it
+LASTING_LIMIT = 80.0  # by how many the slow probes must outnumber the others
 STALL_LIMIT = 11.0  # a log likelihood ratio: six stalls close together, where they are normally rare
 USUAL_STALL_RATES = (0.02, 0.2)
 MIN_BAD_STALL_RATE = 0.15
 BAD_STALL_FACTOR = 3.0
-SUSPECT = 0.4  # of any limit
-LASTING_DOUBT = 0.05  # early, or the slow samples are learned and widen the gate that should catch them
+SUSPECT = 0.4  # a sum that has come this far makes the verdict suspect
+LASTING_DOUBT = 0.05  # learning stops this early, or the slow probes would raise their own threshold
 
 
 @dataclass(slots=True)
@@ -31,15 +31,17 @@ class _Sum:
 
 
 class Onset:
+    """Three sums: for a large step, for a small slowdown that lasts, and for stalls that keep coming."""
+
     def __init__(self) -> None:
         self.score = 0.0
-        """That of the leading sum. At 1 it raises the alarm."""
+        """The largest of the sums. At 1 it raises the alarm."""
         self._step, self._lasting, self._stalls = _Sum(), _Sum(), _Sum()
         self._after_stall = False
 
     def add(self, excess: float, thresholds: Thresholds) -> None:
-        step = (excess - thresholds.step) / (FULL_STEP * thresholds.step)
-        self._step.add(clamp(step, *STEPS) / STEP_LIMIT)
+        step = (excess - thresholds.step) / (FULL_WEIGHT * thresholds.step)
+        self._step.add(clamp(step, *STEP_WEIGHTS) / STEP_LIMIT)
         self._lasting.add((1 if excess > thresholds.slow else -1) / LASTING_LIMIT)
         usual = clamp(thresholds.stall_rate, *USUAL_STALL_RATES)
         bad = max(MIN_BAD_STALL_RATE, BAD_STALL_FACTOR * usual)
@@ -47,7 +49,7 @@ class Onset:
         self._after_stall = excess > thresholds.stall
         odds = bad / usual if counts else (1 - bad) / (1 - usual)
         self._stalls.add(math.log(odds) / STALL_LIMIT)
-        # Rounded, so that five fifths make a whole.
+        # Without rounding, a sum of fractions could stop just short of 1.
         self.score = round(max(self._step.score, self._lasting.score, self._stalls.score), 9)
 
     @property

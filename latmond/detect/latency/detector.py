@@ -4,11 +4,12 @@ import math
 from collections import deque
 from dataclasses import dataclass, field
 from itertools import islice
+from statistics import median
 
-from latmond.core.stats import clamp, median
+from latmond.core.stats import clamp
 from latmond.detect.latency.baseline import FIRST_VERDICT as FIRST_VERDICT
-from latmond.detect.latency.baseline import HELD_BACK, LOG_LIMIT, MAX_WAITING, Baseline, Thresholds
-from latmond.detect.latency.classify import TREND_WINDOWS, Outline, describe, is_scattered
+from latmond.detect.latency.baseline import HELD_BACK, LOG_LIMIT, MAX_WAITING, MIN_STEP, Baseline, Thresholds
+from latmond.detect.latency.classify import SHAPE_WINDOW, TREND_WINDOWS, Outline, describe, is_scattered
 from latmond.detect.latency.cusum import Onset
 from latmond.detect.latency.user_rules import LatencyOptions, UserRules
 from latmond.model.verdicts import LatencyVerdict, Signal
@@ -16,19 +17,17 @@ from latmond.model.verdicts import LatencyVerdict, Signal
 GAP_INTERVALS = 5
 _SHORTEST_GAP_SECONDS = 5.0
 
-RATIO_WINDOW = 5
-SHAPE_WINDOW = 60
-SHAPE_EVERY = 5  # samples between two looks at the longer windows
-RENAME_SHARE = 0.02  # of an incident's samples: an old one changes its shape slowly
-MAX_RENAME_EVERY = 40
+RATIO_WINDOW = 5  # the slowdown ratio is the median of this many probes
+SHAPE_EVERY = 5  # the longer windows are examined once in this many probes
 
-CALM_SAMPLES = (25, 75)
-CALM_GAPS = 8.0  # how many of the incident's usual gaps between slow samples make a recovery
-SETBACK = 0.25  # of the calm samples needed
-MAX_USUAL_SETBACK = 0.3  # the share of progress that the baseline's own slow samples may undo
+CALM_SAMPLES = (25, 75)  # the fewest and the most calm probes that it takes to clear an alarm
+CALM_GAPS = 8.0  # in between, it takes this many of the incident's usual gaps between slow probes
+SETBACK = 0.25  # a slow probe takes back this share of the calm probes needed
+MAX_USUAL_SETBACK = 0.3  # but slow probes at the baseline's own rate take back at most this share of the calm
 
+# This many faster probes in a row show that the baseline was learned during an incident.
 MUCH_FASTER, MUCH_FASTER_SAMPLES = math.log(1.6), 100
-FASTER, FASTER_SAMPLES = math.log(1.2), 300  # only for a young baseline: later it may be a passing mode
+FASTER_SAMPLES = 300  # for a gain of MIN_STEP, and only while the baseline is young
 
 
 def longest_silence(interval: float) -> float:
@@ -42,9 +41,9 @@ class _Incident:
     slow_samples: int
     outline: Outline
     span: int = 0
-    """Samples up to the last slow one. The calm since counts half, or it would keep moving its own goal."""
+    """The number of samples up to the last slow one."""
     calm: float = 0.0
-    named_at: int = 0
+    described_at: int = 0
     evidence: dict[Signal, str] = field(default_factory=dict)
 
     def ends_with(self, slow: bool, thresholds: Thresholds) -> bool:
@@ -52,7 +51,8 @@ class _Incident:
         self.slow_samples += slow
         if slow or not self.span:
             self.span = self.samples
-        # Sparse stalls leave long calm gaps, so they take longer to rule out.
+        # Sparse stalls leave long calm gaps, so they take longer to rule out. The calm since the last
+        # slow sample counts only half, or each calm sample would raise the number that is needed.
         needed = clamp(CALM_GAPS * (self.span + self.samples) / 2 / max(1, self.slow_samples), *CALM_SAMPLES)
         if slow:
             setback = SETBACK * needed
@@ -83,11 +83,8 @@ class LatencyDetector:
     @property
     def baseline(self) -> Baseline:
         """The one that probes are judged against. Learning afresh replaces the object."""
-        return (
-            self._busy_baseline
-            if self._busy_baseline.thresholds and not self._calm_baseline.thresholds
-            else self._calm_baseline
-        )
+        calm, busy = self._calm_baseline, self._busy_baseline
+        return busy if busy.thresholds and not calm.thresholds else calm
 
     def set_aside(self) -> Baseline:
         """The baseline, for a later detector. The last few probes may belong to what comes next."""
@@ -98,7 +95,7 @@ class LatencyDetector:
     def observe(self, seconds: float, *, disturbed: bool = False, busy: bool = False) -> LatencyVerdict:
         """Judge one probe. If the host was `disturbed`, it and the few before it are not learned.
 
-        Nor are they while `busy` with expected work, except as a stand-in for a calm baseline.
+        While it is `busy` with expected work, probes teach only the baseline that was learned under load.
         """
         if not 0 < seconds < math.inf:
             return self.verdict
@@ -117,7 +114,7 @@ class LatencyDetector:
                 self._watch(value, thresholds)
             comparable = busy == baseline.under_load and not (disturbed or self._incident)
             gain = thresholds.level - level if comparable else 0.0
-            self._faster = self._faster + 1 if gain > FASTER else 0
+            self._faster = self._faster + 1 if gain > MIN_STEP else 0
             self._much_faster = self._much_faster + 1 if gain > MUCH_FASTER else 0
         self._learn(value, disturbed=disturbed, busy=busy)
         if self.baseline is not baseline:
@@ -156,16 +153,13 @@ class LatencyDetector:
         slow = sum(value > thresholds.level + thresholds.clear for value in history[-age:])
         outline = Outline(history)
         evidence = describe(history, outline, age, thresholds)
-        self._incident = _Incident(age, slow, outline, named_at=age, evidence=evidence)
+        self._incident = _Incident(age, slow, outline, described_at=age, evidence=evidence)
         self._onset = Onset()
         self._withdraw(MAX_WAITING)
 
     def _follow(self, incident: _Incident, value: float, level: float, thresholds: Thresholds) -> None:
-        slow = (
-            value > thresholds.level + min(thresholds.slow, thresholds.stall)
-            or level > thresholds.level + thresholds.clear
-        )
-        pause = clamp(RENAME_SHARE * incident.samples, SHAPE_EVERY, MAX_RENAME_EVERY)
+        excess, recent = value - thresholds.level, level - thresholds.level
+        slow = excess > min(thresholds.slow, thresholds.stall) or recent > thresholds.clear
         incident.outline.add(value)
         if incident.ends_with(slow, thresholds):
             self._incident = None
@@ -173,14 +167,11 @@ class LatencyDetector:
             self._history.clear()
         elif (
             not incident.calm  # while it recovers, the incident keeps its description
-            and incident.samples >= incident.named_at + pause
+            and incident.samples >= incident.described_at + SHAPE_EVERY
             and len(self._history) >= min(incident.samples, SHAPE_WINDOW)
         ):
-            rising = Signal.TREND in incident.evidence
-            incident.evidence = describe(
-                list(self._history), incident.outline, incident.samples, thresholds, rising=rising
-            )
-            incident.named_at = incident.samples
+            incident.evidence = describe(list(self._history), incident.outline, incident.samples, thresholds)
+            incident.described_at = incident.samples
 
     def _withdraw(self, count: int) -> None:
         self._calm_baseline.withdraw(count)

@@ -1,13 +1,13 @@
 """Latency rules that the owner sets. They need no baseline, so they also hold while one is learned."""
 
-import math
 from collections import deque
 from dataclasses import dataclass
+from statistics import fmean, linear_regression, pstdev
 
 from latmond.core.units import format_duration
 from latmond.model.verdicts import Signal
 
-MISSES_TO_RAISE = (8, 12)  # so many of the latest so many
+MISSES_TO_RAISE = (8, 12)  # 8 misses among the latest 12 probes
 MISSES_TO_CLEAR = (2, 24)
 TEXTBOOK_WINDOW = 30
 
@@ -71,12 +71,10 @@ class UserRules:
 
     def _judge_textbook(self, options: LatencyOptions) -> None:
         count, peak = len(self._latest), max(self._latest)
-        shares = [seconds / peak for seconds in self._latest]  # cannot overflow
-        mean = sum(shares) / count
-        offsets = [share / mean - 1 for share in shares]
-        cv = math.hypot(*offsets) / math.sqrt(count)
-        # The least-squares slope, times the window's length.
-        rise = 12 * sum(index * offset for index, offset in enumerate(offsets)) / (count * (count + 1))
+        shares = [seconds / peak for seconds in self._latest]  # scaled, so that their sum cannot overflow
+        mean = fmean(shares)
+        cv = pstdev(shares) / mean
+        rise = linear_regression(range(count), shares).slope * (count - 1) / mean
         found = self._textbook = {}
         if options.max_cv and cv > options.max_cv:
             found[Signal.VARIANCE] = f"the deviation is {cv:.0%} of the mean, over the last {count} probes"
@@ -84,4 +82,4 @@ class UserRules:
             found[Signal.TREND] = f"rose by {rise:.0%} of the mean over the last {count} probes"
         if options.max_spike and 1 / mean > options.max_spike:
             found[Signal.SPIKES] = f"one of the last {count} probes took {1 / mean:.1f}x their mean"
-        self.slow = self.slow or (bool(found) and offsets[-1] > 0)
+        self.slow = self.slow or (bool(found) and shares[-1] > mean)

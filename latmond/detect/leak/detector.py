@@ -15,11 +15,9 @@ from latmond.model.verdicts import LeakVerdict
 STATE_VERSION = 1
 
 SCALES = 12
-TREND_SCALE = 2  # gives the growth rate while nothing leaks
+TREND_SCALE = 2  # the scale that gives the growth rate while nothing leaks
 MIN_TREND_BUCKETS = 5
-PATIENCE = 252  # samples without progress before a steady leak is over, unless its window was longer
-PROGRESS = 0.25  # of the growth that raised the alarm
-RUNAWAY_PATIENCE = 70
+PROGRESS = 0.25  # a leak lasts while the floor keeps gaining this share of the growth that raised the alarm
 
 
 class LeakDetector:
@@ -44,7 +42,7 @@ class LeakDetector:
         runaway = self._runaway(room)
         if growth := runaway or self._steadiest():
             if not self._leak:
-                self._progress = self._new_progress(growth, RUNAWAY_PATIENCE if runaway else self._patience())
+                self._progress = self._new_progress(growth, [runaway] if runaway else self._current())
             self._leak = growth
         if not (leak := self._leak):
             if self.verdict.leaking or self.verdict.growth_bytes_per_second != self._trend:
@@ -110,7 +108,7 @@ class LeakDetector:
         self.verdict = LeakVerdict(growth_bytes_per_second=self._trend)
         if state["leak"] is not None:
             if not self._progress:
-                raise ValueError("a leak without its rise")
+                raise ValueError("a leak without its progress")
             rate, seconds = leak_state.numbers(state["leak"], 2, low=1e-30)
             (grown,) = leak_state.numbers([state.get("grown", rate * seconds)], 1)
             self._leak = Growth(rate, seconds, 1.0, samples=0, start=self._progress.start, grown=grown)
@@ -138,16 +136,16 @@ class LeakDetector:
         return ready[-1] if ready else None
 
     def _follow(self, low: float) -> None:
-        if not (rise := self._progress):
+        if not (progress := self._progress):
             return
-        rise.follow(low, BUCKET)
-        if rise.over:
+        progress.follow(low, BUCKET)
+        if progress.over:
             self._leak = None
         elif not self._leak:
             self._progress = None
 
     def _current(self) -> list[Growth]:
-        """Long windows still show a leak that is over."""
+        """The growth at each scale, except in long windows that still show a leak which is over."""
         if self._progress and self._progress.over:
             return [growth for growth in self._steady if growth.samples <= self._progress.waited]
         return self._steady
@@ -156,12 +154,10 @@ class LeakDetector:
         found = self._current()
         return max(found, key=lambda growth: (growth.steadiness, growth.samples)) if found else None
 
-    def _patience(self) -> int:
-        return max(PATIENCE, *(growth.samples for growth in self._current()))
-
-    def _new_progress(self, growth: Growth, patience: int) -> Progress:
-        low, grown = self._floors[0].lows[-1], growth.bytes_per_second * growth.seconds
-        return Progress(start=growth.start, mark=low, step=PROGRESS * grown, patience=patience)
+    def _new_progress(self, growth: Growth, shown_by: list[Growth]) -> Progress:
+        """The leak may pause for as long as the longest window that showed it."""
+        step = PROGRESS * growth.bytes_per_second * growth.seconds
+        return Progress(growth.start, self._floors[0].lows[-1], step, max(each.samples for each in shown_by))
 
     def _runaway(self, room: float | None) -> Growth | None:
         if room is None or len(self._used) < RUNAWAY_WINDOW:

@@ -1,30 +1,32 @@
 """The floor of a memory series at one time scale, and whether it rises as a leak's does."""
 
-from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from statistics import median
 from typing import Any
 
-from latmond.core.stats import median, sen_slope
+from latmond.core.stats import kendall_tau, sen_slope
 from latmond.core.units import MIB
 from latmond.detect.leak import state as leak_state
 
 BUCKET = 7  # samples, at the finest scale
 WINDOW = 24  # buckets
 MIN_WINDOW = 16
-KEPT = 72  # what precedes the window shows whether growth was given back before
+KEPT = 72  # buckets; those before the window show whether growth was given back before
 
 MIN_GROWTH = 4 * MIB
 MIN_GROWTH_SHARE = 0.025
 MIN_TAU = 0.7
-MIN_PACE = 0.5  # the last third's slope, over the larger of the first third's and the window's
-LOADS = 2  # jumps that are put down to loading models
-MIN_REST = 0.35  # the share of the growth that must remain without them
-DRIFT_SHARE = 0.3  # at the finest scale; it halves at each further one, as drift seldom keeps its direction
-DRIFT_FALLS = 0.05  # of the growth; a floor that falls by more along the way may only be drifting
-DRIFT_REST = 0.5  # and so may one that keeps less than this without its loads, as an allocator's does
+MIN_PACE = 0.5  # a cache levels off, but a leak ends its window with at least this share of its earlier pace
+LOADS = 2  # this many of the largest jumps are put down to loading models
+MIN_WITHOUT_LOADS = 0.35  # the share of the growth that must remain without them
+
+# Uneven growth may be only drift, or an allocator that settles, so it must be larger to count.
+UNEVEN_FALLS = 0.05  # it is uneven if the floor falls along the way by this share of the growth
+UNEVEN_WITHOUT_LOADS = 0.5  # or if less than this share remains without the loads
+UNEVEN_GROWTH_SHARE = 0.3  # of the size; it halves at each longer scale, as drift seldom keeps its direction
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class Floor:
         self.lows: deque[float] = deque(maxlen=KEPT)
         self._parts = 2 if scale else BUCKET
         self._samples = BUCKET << scale
-        self._drift_share = DRIFT_SHARE / 2**scale
+        self._uneven_share = UNEVEN_GROWTH_SHARE / 2**scale
         self._open: list[tuple[float, float]] = []
 
     def add(self, at: float, used: float) -> tuple[float, float] | None:
@@ -95,20 +97,22 @@ class Floor:
         lows = kept[-WINDOW:]
         size = median(lows)
         least = max(MIN_GROWTH, MIN_GROWTH_SHARE * size)
-        if max(lows) - min(lows) < least or (tau := _tau(lows)) < MIN_TAU:
+        if max(lows) - min(lows) < least or (tau := kendall_tau(lows)) < MIN_TAU:
             return None
         if releases(kept[:-WINDOW] + lows[:1], lows[0], lows[-2]):
             return None
         slope = sen_slope(times, lows)
         grown = slope * (times[-1] - times[0])
         steps = sorted(b - a for a, b in pairwise(lows))
-        rest = sum(steps[:-LOADS])
-        if -sum(step for step in steps if step < 0) > DRIFT_FALLS * grown:
+        without_loads = sum(steps[:-LOADS])
+        if -sum(step for step in steps if step < 0) > UNEVEN_FALLS * grown:
             uneven = True
         else:
             grown = lows[-1] - lows[0]
-            uneven = rest < DRIFT_REST * grown
-        if grown < max(least, self._drift_share * size if uneven else 0) or rest < MIN_REST * grown:
+            uneven = without_loads < UNEVEN_WITHOUT_LOADS * grown
+        if grown < max(least, self._uneven_share * size if uneven else 0):
+            return None
+        if without_loads < MIN_WITHOUT_LOADS * grown:
             return None
         third = len(lows) // 3
         early, late = sen_slope(times[:third], lows[:third]), sen_slope(times[-third:], lows[-third:])
@@ -119,17 +123,6 @@ class Floor:
         rate = max(slope, sen_slope(times[onset:], lows[onset:])) if onset else slope
         gained = max(lows[onset:]) - lows[onset]
         return Growth(rate, times[-1] - times[onset], tau, len(lows) * self._samples, lows[0], gained)
-
-
-def _tau(lows: Sequence[float]) -> float:
-    """Kendall's tau with ties counted as 0, without visiting each pair."""
-    earlier: list[float] = []
-    score = 0
-    for low in lows:
-        place = bisect_right(earlier, low)
-        score += bisect_left(earlier, low) - (len(earlier) - place)
-        earlier.insert(place, low)
-    return 2 * score / (len(lows) * (len(lows) - 1))
 
 
 def _knee(times: Sequence[float], lows: Sequence[float], before: int) -> int:

@@ -269,7 +269,7 @@ def test_a_young_baseline_of_a_steady_device_catches_a_small_step(age, seed):
     assert all(seen[age + 11 :])
 
 
-def test_a_young_baseline_of_a_restless_device_keeps_its_wide_gate():
+def test_a_young_baseline_of_a_restless_device_keeps_its_wide_threshold():
     assert not named(feed(trained(60, noise=0.06), noisy([1.3] * 40, noise=0.06)))
 
 
@@ -277,3 +277,25 @@ def test_a_young_baseline_of_a_restless_device_keeps_its_wide_gate():
 def test_a_short_dense_incident_clears_as_soon_as_a_long_one(length):
     found = alarms(feed(trained(), noisy([4] * length + [1] * 30)))
     assert (found[length], found[-1]) == (True, False)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_contention_that_slows_under_half_of_the_probes_is_caught(seed):
+    rng = random.Random(seed)
+    factors = [1.35 if rng.random() < 0.45 else 1 for _ in range(60)]
+    assert any(alarms(feed(trained(), noisy(factors, seed=seed))))
+
+
+def test_an_alarm_clears_on_a_device_whose_probes_are_often_slow():
+    usual, detector = [1] * 5 + [1.6], LatencyDetector()
+    seen = alarms(feed(detector, noisy(usual * 100 + [4] * 50 + usual * 20)))
+    assert (seen[599], seen[649], seen[-1]) == (False, True, False)
+
+
+def test_a_device_that_always_stalled_now_and_then_alarms_when_it_stalls_far_more():
+    seen = alarms(feed(LatencyDetector(), noisy(([1] * 29 + [8]) * 20 + [1, 1, 1, 1, 8] * 20)))
+    assert (any(seen[:600]), seen[-1]) == (False, True)
+
+
+def test_one_stall_during_a_slowdown_is_not_named_spikes():
+    assert named(feed(trained(), noisy([2] * 50 + [20] + [2] * 50))) == {Signal.SLOWDOWN}

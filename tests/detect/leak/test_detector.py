@@ -205,3 +205,12 @@ def test_a_runaway_in_stairs_is_flagged_within_36_samples(stair, calm):
     assert run([1000] * calm + [1000 + 50 * stair * (i // stair + 1) for i in range(36)], limit=9000)[
         -1
     ].leaking
+
+
+def test_two_models_loaded_one_after_the_other_are_no_runaway():
+    assert not any(leaking(run([2000] * 60 + [10_000] * 28 + [18_000] * 60, limit=40_000)))
+
+
+def test_a_runaway_that_stops_clears_within_a_few_minutes():
+    seen = leaking(run([1000] * 200 + ramp(1000, 50, 50) + [3500] * 60, limit=9000))
+    assert (seen[249], seen[-1]) == (True, False)
