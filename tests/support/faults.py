@@ -10,7 +10,7 @@ import psutil
 import trustme
 
 from latmond.core.units import GIB, MIB
-from latmond.export.http.server import MAX_CONNECTIONS
+from latmond.export.http.server import MAX_CONNECTIONS, MAX_TLS_CONNECTIONS
 from latmond.export.http.tls import MAX_HANDSHAKES
 from latmond.model.records import Kind
 from latmond.store import commands
@@ -161,9 +161,9 @@ def _crowd(daemon, scheme, trusting, prometheus, connections, scrapes):
     eventually(lambda: _footprint(daemon)["descriptors"] <= before["descriptors"], "the descriptors back")
     assert over_time("min", "up") == 1
     files = over_time("max", "latmond_daemon_open_files")
-    assert MAX_CONNECTIONS // 2 < files < MAX_CONNECTIONS + MAX_HANDSHAKES + 200
-    if scheme == "http":  # With TLS, those that have yet to shake hands come on top.
-        assert during["descriptors"] < before["descriptors"] + MAX_CONNECTIONS + 20
+    limit = MAX_CONNECTIONS if scheme == "http" else MAX_TLS_CONNECTIONS + MAX_HANDSHAKES
+    assert limit // 2 < files < limit + 200
+    assert during["descriptors"] < before["descriptors"] + limit + 20
     assert during["rss"] < before["rss"] + 64 * MIB
     assert len(daemon.logged("too many connections")) == 1
     assert not [line for line in daemon.lines() if line["level"] == "error"]

@@ -21,28 +21,16 @@ from latmond.export.http.web_config import WebConfig, load_web_config, stamp
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
 MAX_CONNECTIONS = 256
+MAX_TLS_CONNECTIONS = 48
+"""Fewer, because asyncio gives each TLS connection a buffer of 256 KiB."""
 IDLE_SECONDS = 300
+_WARN_AGAIN_SECONDS = 300
 
 _log = logging.getLogger("latmond.http")
 # A client's malformed request gets its 400, and must not be able to fill the log.
 _log.addFilter(
     lambda r: not (r.exc_info and isinstance(r.exc_info[1], HttpProcessingError | ConnectionError))
 )
-
-
-_SPELL_SECONDS = 300.0
-
-
-class Crowding:
-    """Tells the log that connections are being dropped, once for each spell of it."""
-
-    def __init__(self) -> None:
-        self._last = -math.inf
-
-    def dropped(self) -> None:
-        before, self._last = self._last, time.monotonic()
-        if self._last - before > _SPELL_SECONDS:
-            _log.warning("too many connections; dropping those idle longest")
 
 
 class ListenError(Exception):
@@ -55,9 +43,15 @@ class _Server(web.Server):
     def __init__(self, handler: Handler) -> None:
         super().__init__(self._handle, access_log=None, logger=_log, keepalive_timeout=IDLE_SECONDS)
         self._handler = handler
-        self.crowding = Crowding()
+        self._dropped_at = -math.inf
         self._silent: dict[web.RequestHandler, asyncio.Transport] = {}
         self._served: dict[web.RequestHandler, asyncio.Transport] = {}
+
+    def warn_of_crowd(self) -> None:
+        """Called for each connection that is dropped, but logs only the first after a quiet period."""
+        before, self._dropped_at = self._dropped_at, time.monotonic()
+        if self._dropped_at - before > _WARN_AGAIN_SECONDS:
+            _log.warning("too many connections; dropping those idle longest")
 
     def _forget(self, connection: web.RequestHandler) -> asyncio.Transport | None:
         return self._silent.pop(connection, None) or self._served.pop(connection, None)
@@ -69,11 +63,12 @@ class _Server(web.Server):
 
     def connection_made(self, handler: web.RequestHandler, transport: asyncio.Transport) -> None:
         super().connection_made(handler, transport)
-        if len(self._silent) + len(self._served) >= MAX_CONNECTIONS:
+        limit = MAX_TLS_CONNECTIONS if transport.get_extra_info("sslcontext") else MAX_CONNECTIONS
+        if len(self._silent) + len(self._served) >= limit:
             # Half is kept for newcomers, or each would push out the one before it could speak.
-            crowd = self._silent if len(self._silent) >= MAX_CONNECTIONS // 2 else self._served
+            crowd = self._silent if len(self._silent) >= limit // 2 else self._served
             crowd.pop(next(iter(crowd))).abort()
-            self.crowding.dropped()
+            self.warn_of_crowd()
         self._silent[handler] = transport
 
     def connection_lost(self, handler: web.RequestHandler, exc: BaseException | None = None) -> None:
@@ -86,10 +81,12 @@ class _Server(web.Server):
 
 
 class Listener:
+    """Serves `handler` at one address, behind the web config's TLS and passwords."""
+
     def __init__(self, handler: Handler) -> None:
         self._handler = handler
         self._server = _Server(self._guarded)
-        self._handshakes = Handshakes(self._server, self._server.crowding.dropped)
+        self._handshakes = Handshakes(self._server, self._server.warn_of_crowd)
         self._auth = BasicAuth()
         self._config = WebConfig()
         self._refused = ""
@@ -99,21 +96,22 @@ class Listener:
     @property
     def url(self) -> str:
         assert self._listening
-        return f"http{'s' * bool(self._config.tls)}://{join_address(*self._listening.sockets[0].getsockname()[:2])}"
+        scheme = "https" if self._config.tls else "http"
+        return f"{scheme}://{join_address(*self._listening.sockets[0].getsockname()[:2])}"
 
     def secure(self, config: WebConfig) -> None:
-        if config.stamps != self._config.stamps:  # Those let in by the old rules must meet the new.
+        if config.stamps != self._config.stamps:  # Connected clients must pass the new checks too.
             self._drop_all()
         self._config, self._refused = config, ""
 
     def follow_files(self) -> None:
         """Take up a renewed certificate or a new password. A bad one is logged once, and the old stays."""
-        # A bad one is tried again, since it may name a file that is yet to be copied.
+        # A refused web config is tried again, since it may name a file that is yet to be copied.
         if not self._refused and all(stamp(path) == was for path, was in self._config.stamps.items()):
             return
         try:
             config = load_web_config(self._config.path)
-            if self._config.guards - config.guards:  # It may be half saved.
+            if self._config.guards - config.guards:  # The file may be half saved.
                 raise InputError("dropping TLS, client certificates or every password takes a reload")
             self.secure(config)
         except InputError as error:
@@ -146,12 +144,9 @@ class Listener:
             raise ListenError(f"cannot listen on {address}: unknown host") from error
         except OSError as error:
             why = os.strerror(error.errno or errno.EADDRNOTAVAIL).lower()
-            hint = (
-                "; stop the latmond or other program that has it, or choose another port"
-                if error.errno == errno.EADDRINUSE
-                else ""
-            )
-            raise ListenError(f"cannot listen on {address}: {why}{hint}") from error
+            if error.errno == errno.EADDRINUSE:
+                why += "; stop the latmond or other program that has it, or choose another port"
+            raise ListenError(f"cannot listen on {address}: {why}") from error
 
     async def listen(self, address: str) -> None:
         """Move to this address. On a ListenError the old one still serves."""

@@ -1,17 +1,13 @@
-"""TLS handshakes, bounded in number and time. With asyncio's own, idle clients take every descriptor."""
+"""Limits the number of TLS handshakes. asyncio does not, so idle clients could take every descriptor."""
 
 import asyncio
 import ssl
-from asyncio import sslproto
 from collections.abc import Callable
 from typing import cast
 
-from latmond.core.units import KIB
-
-MAX_HANDSHAKES = 256
+MAX_HANDSHAKES = 48
+"""Each takes a buffer of 256 KiB in asyncio, so this also bounds their memory."""
 _HANDSHAKE_SECONDS = 10.0
-
-sslproto.SSLProtocol.max_size = 16 * KIB  # Its 256 KiB for each connection would double the daemon.
 
 
 class _PendingTls(asyncio.Protocol):
@@ -33,6 +29,8 @@ class _PendingTls(asyncio.Protocol):
 
 
 class Handshakes:
+    """Hands each client to `serve` after its handshake. At the limit, the oldest handshake is dropped."""
+
     def __init__(self, serve: Callable[[], asyncio.Protocol], crowded: Callable[[], None]) -> None:
         self._serve, self._crowded = serve, crowded
         self._pending: dict[asyncio.Task[None], asyncio.Transport] = {}
