@@ -27,7 +27,7 @@ _END = b"# EOF\n"
 class _Template(NamedTuple):
     header: bytes
     lines: bytes
-    """With a conversion in place of each number."""
+    """With a %-placeholder in place of each number."""
 
 
 class _Only(NamedTuple):
@@ -38,7 +38,7 @@ class _Only(NamedTuple):
 
 
 _templates: dict[str, dict[tuple[str, tuple[str, ...]], _Template]] = {TEXT: {}, OPENMETRICS: {}}
-"""Those of the latest snapshot."""
+"""By content type, the templates of the series in the latest snapshot."""
 
 
 def _template(
@@ -75,4 +75,4 @@ def encode(snapshot: Snapshot, content_type: str = TEXT) -> bytes:
                     first = False
                 parts.append(lines % _numbers(value))
     _templates[content_type] = used
-    return b"".join(parts) + _END * (content_type == OPENMETRICS)
+    return b"".join([*parts, _END] if content_type == OPENMETRICS else parts)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
+from latmond.model.devices import CPU, FIRST_GPU, devices_in
 from latmond.model.llm import BACKEND, LoadedModel
 from latmond.model.readings import Quantity as Q
 from latmond.model.readings import value_of
@@ -16,6 +17,8 @@ Series = Iterable[tuple[tuple[str, ...], Value]]
 
 @dataclass(frozen=True)
 class Source:
+    """A metric's label names, and the function that gives its series."""
+
     labels: tuple[str, ...]
     rows: Callable[[Snapshot], Series]
     quantity: Q | None = None
@@ -62,8 +65,8 @@ def regression(view: CanaryView) -> Series:
 
 def peers(snapshot: Snapshot) -> Series:
     values = snapshot.values
-    chip = next((model for device, model, *_ in values.get(Q.DEVICE_INFO, {}) if device == "cpu"), "")
-    counts = value_of(values, Q.CPU_CORES), value_of(values, Q.DEVICE_CORES, "gpu0")
+    chip = cpu.model if (cpu := devices_in(values).get(CPU)) else ""
+    counts = value_of(values, Q.CPU_CORES), value_of(values, Q.DEVICE_CORES, FIRST_GPU)
     cores = [f"{count:.0f}" if count else "" for count in counts]
     for view in snapshot.canaries:
         if chip and view.baseline and view.canary.backend != BACKEND:  # No two servers are set up alike.

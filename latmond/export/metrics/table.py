@@ -30,6 +30,10 @@ from latmond.model.records import Kind
 from latmond.model.verdicts import Cause, Signal, State
 
 PREFIX = "latmond_"
+_HISTOGRAMS = (
+    *(f"canary_{part}_seconds" for part in ("latency", "wakeup", "running", "waiting")),
+    "llm_time_to_first_token_seconds",
+)
 
 
 @dataclass(frozen=True)
@@ -40,12 +44,9 @@ class Metric:
 
     @property
     def type(self) -> Literal["counter", "gauge", "histogram"]:
-        if self.name in (*_HISTOGRAMS, "llm_time_to_first_token_seconds"):
+        if self.name in _HISTOGRAMS:
             return "histogram"
         return "counter" if self.name.endswith("_total") else "gauge"
-
-
-_HISTOGRAMS = tuple(f"canary_{part}_seconds" for part in ("latency", "wakeup", "running", "waiting"))
 
 
 _CANARIES = (
@@ -54,99 +55,103 @@ _CANARIES = (
         by_canary_and(
             ("backend", "runtime"), lambda c: [((c.canary.backend, c.last.runtime), 1)] if c.last else []
         ),
-        "Always 1: the backend, and the runtime with its version.",
+        "This is always 1, and its labels give the canary's backend and its runtime with the version.",
     ),
     Metric(
         "canary_latency_seconds",
         by_canary(lambda c: c.latency),
-        "Latency of one inference: the mean of a probe's timed runs.",
+        "One inference of the canary took this long, as the mean of a probe's timed runs.",
     ),
     Metric(
         "canary_wakeup_seconds",
         by_canary(lambda c: None if c.canary.backend == BACKEND else c.wakeup),
-        "Latency of a probe's first run, which wakes the device and is not judged.",
+        "A probe's first run took this long. It wakes the device, and is not judged.",
     ),
     Metric(
         "canary_running_seconds",
         by_canary(lambda c: c.running),
-        "The part of the latency spent running, by the device's own clock. Vulkan only.",
+        "A Vulkan canary spent this much of its latency running, by the device's own clock.",
     ),
     Metric(
         "canary_waiting_seconds",
         by_canary(lambda c: c.waiting),
-        "The rest of it: waiting for the device, and handing work over. Vulkan only.",
+        "A Vulkan canary spent this much of its latency waiting and handing over work.",
     ),
     Metric(
         "canary_baseline_seconds",
         by_canary(lambda c: c.verdict.baseline_seconds),
-        "The learned usual latency. Absent while learning.",
+        "This is the canary's usual latency. It is absent until that has been learned.",
     ),
     Metric(
         "canary_baseline_provisional",
         by_canary(lambda c: c.verdict.baseline_seconds and c.verdict.provisional),
-        "1 while the baseline is young, and verdicts are cautious.",
+        "This is 1 while the canary's baseline is new, and its verdicts are cautious.",
     ),
     Metric(
         "canary_peer_info",
         Source(("canary", "device", "chip", "cpu_cores", "gpu_cores", "power", "recipe"), peers),
-        "Always 1: what hosts must share for their baselines to be compared. The recipe is a digest of the"
-        " backend, model, shapes and device.",
+        "This is always 1, and hosts' baselines can be compared where its labels match. "
+        "The recipe is a digest of the backend, model, shapes and device.",
     ),
     Metric(
         "canary_upgrade_ratio",
         by_canary(lambda c: c.baseline.upgrade_ratio if c.baseline else None),
-        "The baseline, over the one from before the last upgrade. Absent once accepted.",
+        "This is the baseline divided by the one before the last upgrade, until you accept it.",
     ),
     Metric(
         "canary_regression_info",
         by_canary_and(("before", "after"), regression),
-        "Always 1: the software before and after an upgrade that cost speed. Absent otherwise.",
+        "This is 1 after an upgrade that cost speed, and its labels give the old and new software.",
     ),
     Metric(
         "canary_slowdown_ratio",
         by_canary(lambda c: c.slowdown_ratio),
-        "Latency in a short rolling window, over the baseline.",
+        "This is the canary's recent latency divided by its baseline.",
     ),
     Metric(
         "canary_bandwidth_bytes_per_second",
         by_canary(lambda c: c.per_second("bytes_moved")),
-        "Bytes of weights, input and output moved a second in the latest probe.",
+        "The latest probe moved this many bytes of weights, input and output a second.",
     ),
     Metric(
         "canary_flops_per_second",
         by_canary(lambda c: c.per_second("flops")),
-        "Floating-point operations a second in the latest probe.",
+        "The latest probe did this many floating-point operations a second.",
     ),
     Metric(
         "canary_load_seconds",
         by_canary_and(("phase",), lambda c: items(c.last.load_seconds if c.last else {})),
-        "What its model took to load, for its first_run, and to reload. Core ML only.",
+        "A Core ML canary's model took this long in each phase: load, first_run and reload.",
     ),
     Metric(
         "canary_operations",
         by_canary_and(("preferred_device",), lambda c: items(c.last.operations if c.last else {})),
-        "Operations of its model, by the device that Core ML's compute plan prefers.",
+        "Core ML prefers to run this many of the model's operations on each device.",
     ),
-    Metric("canary_runs_total", by_canary(lambda c: c.runs), "Probes tried, failed ones included."),
+    Metric(
+        "canary_runs_total",
+        by_canary(lambda c: c.runs),
+        "This counts the canary's probes, including those that failed.",
+    ),
     Metric(
         "canary_failures_total",
         by_canary_and(("reason",), lambda c: (((r,), n) for r, n in c.failures.items())),
-        f"Probes that failed, by reason: {', '.join(Reason)}.",
+        f"This counts the canary's failed probes by reason: {', '.join(Reason)}.",
     ),
     Metric(
         "canary_interval_seconds",
         by_canary(lambda c: c.interval_seconds),
-        "Time between probes, after the duty budget.",
+        "The canary waits this long between probes, so as to stay within its duty budget.",
     ),
     Metric(
         "canary_last_success_timestamp_seconds",
         by_canary(lambda c: c.last_success_timestamp),
-        "When a probe last succeeded.",
+        "The canary last ran successfully at this Unix time.",
     ),
     Metric(
         "worker_starts_total",
         Source(("backend", "device"), lambda s: (((w.backend, w.device), w.starts) for w in s.workers)),
-        "Worker processes started.",
+        "This counts the starts of the worker processes that run the canaries.",
     ),
     Metric(
         "worker_memory_bytes",
@@ -158,7 +163,7 @@ _CANARIES = (
                 for kind, size in w.memory_bytes.items()
             ),
         ),
-        "Memory of a worker by its runtime's own count. MLX gives active, cache and peak.",
+        "A canary worker's runtime reports this much memory. MLX gives active, cache and peak.",
     ),
 )
 
@@ -166,54 +171,56 @@ _VERDICTS = (
     Metric(
         "host_state",
         Source(("state",), lambda s: (((each,), each is s.summary.state) for each in State)),
-        "1 for the worst state among the canaries and the host's own pressure.",
+        "This is 1 for the host's state, which is the worst among its canaries and its own pressure.",
     ),
     Metric(
         "host_diagnosis_info",
         Source(("cause", "culprit", "advice"), lambda s: diagnosis(s.summary.diagnosis)),
-        "Always 1: why the host is busy or saturated. Absent otherwise.",
+        "This is 1 while the host is busy or saturated, and its labels say why.",
     ),
     Metric(
         "saturation_state",
         by_canary_and(("state",), lambda c: (((s,), s is c.state) for s in State)),
-        f"1 for exactly one of: {', '.join(State)}.",
+        f"This is 1 for the canary's current state, which is one of {', '.join(State)}.",
     ),
     Metric(
         "saturation_signal",
         by_canary_and(
             ("signal",), lambda c: (((s,), s in c.signals) for s in Signal if c.signals is not None)
         ),
-        f"1 for each signal in alarm: {', '.join(Signal)}. Absent while failing or paused.",
+        f"This is 1 for each of the canary's signals that is in alarm: {', '.join(Signal)}. "
+        "It is absent while the canary is failing or paused.",
     ),
     Metric(
         "saturation_cause",
         by_canary_and(("cause",), causes),
-        f"1 for the cause while busy or saturated: {', '.join(Cause)}. Absent while failing or paused.",
+        f"This is 1 for the reason that a canary is busy or saturated: {', '.join(Cause)}. "
+        "It is absent while the canary is failing or paused.",
     ),
     Metric(
         "saturation_culprit",
         by_canary_and(("process",), lambda c: (((d.culprit,), 1) for d in [c.diagnosis] if d and d.culprit)),
-        "Always 1: the process that makes the load, or that a quota holds back. Absent if there is none.",
+        "This is 1 for the process that slows the canary or that a quota holds back, if any.",
     ),
     Metric(
         "memory_leak_detected",
         by_subject(lambda v: v.verdict.leaking),
-        "1 while the subject's memory keeps growing. The subject is host, a GPU or a process name.",
+        "This is 1 while the memory of a subject (the host, a GPU or a process name) keeps growing.",
     ),
     Metric(
         "memory_growth_bytes_per_second",
         by_subject(lambda v: v.verdict.growth_bytes_per_second),
-        "Trend of the subject's memory floor. Absent until there is enough history.",
+        "The subject's lowest memory use grows this fast. It is absent without enough history.",
     ),
     Metric(
         "memory_exhaustion_seconds",
         by_subject(lambda v: v.verdict.exhaustion_seconds),
-        "Time until a leak reaches the nearest limit. Absent without a leak.",
+        "A leak will reach the nearest memory limit in this time. It is absent without a leak.",
     ),
     Metric(
         "incidents_total",
         Source(("kind",), lambda s: (((kind,), count) for kind, count in s.history.counts.items())),
-        f"Incidents since the daemon started: {', '.join(Kind)}.",
+        f"This counts the incidents since the daemon started, by kind: {', '.join(Kind)}.",
     ),
 )
 
@@ -224,232 +231,266 @@ _LLMS = (
             ("kind", "version", "mode"),
             lambda v: [((v.status.kind, clean(v.status.version), v.mode), 1)] if v.status else [],
         ),
-        "Always 1: what the server was recognised as, and its mode: auto, active or passive.",
+        "This is always 1, and its labels give the LLM server's kind, version "
+        "and mode (auto, active or passive).",
     ),
     Metric(
         "llm_reachable",
         by_server(lambda v: None if v.state is None else v.state is not LlmState.UNREACHABLE),
-        "1 while it answers. That is not health: a hung server still answers.",
+        "This is 1 while the LLM server answers. A server whose model hangs can still answer.",
     ),
     Metric(
         "llm_state",
         by_server_and(("state",), lambda v: (((s,), s is v.state) for s in LlmState if v.state)),
-        f"1 for exactly one of: {', '.join(LlmState)}.",
+        f"This is 1 for the LLM server's current state, which is one of {', '.join(LlmState)}.",
     ),
     Metric(
         "llm_time_to_first_token_seconds",
         by_server(lambda v: None if v.passive else v.first_token),
-        "From sending a probe to its first token, reasoning included.",
+        "A probe waited this long for the LLM server's first token, reasoning included.",
     ),
     Metric(
         "llm_decode_tokens_per_second",
         of_completion("decode_tokens_per_second"),
-        "In the latest probe, by the server's own timing where it gives one.",
+        "The latest probe generated tokens this fast, by the server's own timing if it has one.",
     ),
     Metric(
         "llm_streamed_tokens_per_second",
         of_completion("streamed_tokens_per_second"),
-        "The same by latmond's clock: how fast the tokens after the first arrived.",
+        "The latest probe's tokens after the first arrived this fast, by latmond's clock.",
     ),
     Metric(
         "llm_prefill_tokens_per_second",
         of_completion("prefill_tokens_per_second"),
-        "Uncached prompt tokens a second in the latest probe. Absent if the prompt was cached.",
+        "The latest probe's uncached prompt was read this fast. It is absent for a cached one.",
     ),
-    Metric("llm_probes_total", by_server(lambda v: v.probes), "Completions asked for, failed ones included."),
+    Metric(
+        "llm_probes_total",
+        by_server(lambda v: v.probes),
+        "This counts the probes sent to the LLM server, including those that failed.",
+    ),
     Metric(
         "llm_failures_total",
         by_server_and(("reason",), lambda v: (((r,), n) for r, n in v.failures.items())),
-        f"Looks and probes that failed, by reason: {', '.join(LlmReason)}.",
+        f"This counts the LLM server's failed polls and probes by reason: {', '.join(LlmReason)}.",
     ),
-    Metric("llm_model_loaded", by_model(lambda _: 1), "Always 1: a model that the server says is loaded."),
-    Metric("llm_model_memory_bytes", by_model(lambda m: m.memory_bytes), "Its size, by the server's word."),
     Metric(
-        "llm_model_gpu_ratio", by_model(lambda m: m.gpu_ratio), "The share of it on the GPU. Ollama only."
+        "llm_model_loaded",
+        by_model(lambda _: 1),
+        "This is 1 for each model that the LLM server reports as loaded.",
+    ),
+    Metric(
+        "llm_model_memory_bytes",
+        by_model(lambda m: m.memory_bytes),
+        "The LLM server reports that the loaded model takes this much memory.",
+    ),
+    Metric(
+        "llm_model_gpu_ratio",
+        by_model(lambda m: m.gpu_ratio),
+        "Ollama reports that this share of the loaded model is on the GPU.",
     ),
     Metric(
         "llm_requests_running",
         by_server(lambda v: v.status.running if v.status else None),
-        "Other people's requests in progress.",
+        "The LLM server is working on this many requests, not counting latmond's.",
     ),
     Metric(
         "llm_requests_waiting",
         by_server(lambda v: v.status.waiting if v.status else None),
-        "Those in its queue.",
+        "This many requests are waiting in the LLM server's queue.",
     ),
     Metric(
         "llm_traffic_tokens_per_second",
         by_server_and(("phase",), lambda v: items(v.status.traffic if v.status else {})),
-        "Decode and prefill speed of other people's requests since the last look. Absent without any.",
+        "Real requests since the last poll ran this fast, in decode and in prefill. "
+        "It is absent without any.",
     ),
 )
 
 _HOST = (
-    Metric("memory_total_bytes", reading(Q.MEMORY_TOTAL), "Memory that the operating system manages."),
+    Metric("memory_total_bytes", reading(Q.MEMORY_TOTAL), "The operating system manages this much memory."),
     Metric(
-        "memory_available_bytes", reading(Q.MEMORY_AVAILABLE), "Memory that can be used without swapping."
+        "memory_available_bytes",
+        reading(Q.MEMORY_AVAILABLE),
+        "This much memory can be used without swapping.",
     ),
-    Metric("swap_total_bytes", reading(Q.SWAP_TOTAL), "Size of swap."),
-    Metric("swap_used_bytes", reading(Q.SWAP_USED), "Swap in use."),
-    Metric("swap_in_bytes_total", reading(Q.SWAP_IN), "Bytes read back from swap."),
-    Metric("swap_out_bytes_total", reading(Q.SWAP_OUT), "Bytes written to swap."),
-    Metric("oom_kills_total", reading(Q.OOM_KILLS), "Processes that Linux has killed for lack of memory."),
+    Metric("swap_total_bytes", reading(Q.SWAP_TOTAL), "The host has this much swap."),
+    Metric("swap_used_bytes", reading(Q.SWAP_USED), "This much swap is in use."),
+    Metric("swap_in_bytes_total", reading(Q.SWAP_IN), "This counts the bytes read back from swap."),
+    Metric("swap_out_bytes_total", reading(Q.SWAP_OUT), "This counts the bytes written to swap."),
+    Metric(
+        "oom_kills_total", reading(Q.OOM_KILLS), "Linux has killed this many processes for lack of memory."
+    ),
     Metric(
         "memory_pressure_level",
         reading(Q.MEMORY_PRESSURE_LEVEL),
-        "macOS's memory pressure: 0 normal, 1 warning, 2 critical.",
+        "macOS rates its memory pressure as 0 (normal), 1 (warning) or 2 (critical).",
     ),
     Metric(
         "thermal_pressure_level",
         reading(Q.THERMAL_PRESSURE_LEVEL),
-        "macOS's thermal pressure: 0 nominal, 1 moderate, 2 heavy, 3 trapping, 4 sleeping.",
+        "macOS rates its thermal pressure as 0 (nominal), 1 (moderate), 2 "
+        "(heavy), 3 (trapping) or 4 (sleeping).",
     ),
-    Metric("power_on_battery", reading(Q.ON_BATTERY), "1 while the machine runs on its battery."),
-    Metric("power_has_battery", reading(Q.HAS_BATTERY), "Always 1: it is a laptop. Absent otherwise."),
-    Metric("cpu_cores", reading(Q.CPU_CORES), "Logical CPUs."),
+    Metric("power_on_battery", reading(Q.ON_BATTERY), "This is 1 while the machine runs on its battery."),
+    Metric(
+        "power_has_battery", reading(Q.HAS_BATTERY), "This is 1 on a machine with a battery, and else absent."
+    ),
+    Metric("cpu_cores", reading(Q.CPU_CORES), "The host has this many logical CPUs."),
     Metric(
         "pressure_stalled_seconds_total",
         reading(Q.PRESSURE_STALLED, "resource", "scope"),
-        "Time in which some or all (full) tasks waited for cpu, memory or io.",
+        "This counts the time in which some or all (full) tasks waited for cpu, memory or io.",
     ),
     Metric(
         "pressure_stalled_ratio",
         reading(Q.PRESSURE_RATIO, "resource"),
-        "Share of the last sample interval in which some task waited.",
+        "Some task waited for the resource during this share of the last sample interval.",
     ),
     Metric(
         "cgroup_memory_limit_bytes",
         reading(Q.CGROUP_MEMORY_LIMIT),
-        "The tightest memory limit on latmond's own cgroup. Absent without one.",
+        "This is the tightest memory limit on latmond's cgroup. It is absent without one.",
     ),
     Metric(
         "cgroup_memory_used_bytes",
         reading(Q.CGROUP_MEMORY_USED),
-        "Memory charged against that limit, less reclaimable file cache.",
+        "This much counts against the memory limit on latmond's cgroup, without reclaimable cache.",
     ),
     Metric(
         "cgroup_cpu_limit_cores",
         reading(Q.CGROUP_CPU_LIMIT),
-        "The CPU quota of latmond's own cgroup. Absent without one.",
+        "This is the CPU quota of latmond's cgroup. It is absent without one.",
     ),
     Metric(
         "cgroup_cpu_throttled_seconds_total",
         reading(Q.CGROUP_CPU_THROTTLED),
-        "Time for which that quota held the cgroup back.",
+        "This counts the time for which a CPU quota held back latmond's cgroup.",
     ),
 )
 
 _DEVICES = (
     Metric(
-        "device_awake", reading(Q.DEVICE_AWAKE, "device"), "0 while the device is suspended to save power."
+        "device_awake",
+        reading(Q.DEVICE_AWAKE, "device"),
+        "This is 0 while the device is suspended to save power, and else 1.",
     ),
     Metric(
         "device_info",
         reading(Q.DEVICE_INFO, "device", "model", "driver", "firmware"),
-        "Always 1. A label that is not known is empty.",
+        "This is always 1, and its labels describe the device. A label that is not known is empty.",
     ),
     Metric(
         "device_may_sleep",
         reading(Q.DEVICE_MAY_SLEEP, "device"),
-        "1 for a discrete card that Linux suspends when it is idle. The default canaries leave it alone.",
+        "This is 1 for a discrete card that Linux suspends when idle. The default canaries leave it alone.",
     ),
-    Metric("device_cores", reading(Q.DEVICE_CORES, "device"), "Cores of a Mac's GPU."),
+    Metric("device_cores", reading(Q.DEVICE_CORES, "device"), "A Mac's GPU has this many cores."),
     Metric(
         "device_busy_ratio",
         reading(Q.DEVICE_BUSY, "device"),
-        "Share of time that the device reports being busy. Busy is not slow.",
+        "The device reports being busy for this share of the time. A busy device need not be slow.",
     ),
     Metric(
         "device_power_watts",
         reading(Q.DEVICE_POWER, "device"),
-        "Power drawn. soc is the whole chip, and includes the others.",
+        "The device draws this much power. soc is the whole chip, and includes the other devices.",
     ),
     Metric(
         "device_energy_joules_total",
         reading(Q.DEVICE_ENERGY, "device"),
-        "Energy used since latmond began to count. Apple silicon only, where dram is a device too.",
+        "This counts the energy that a Mac's device has used. dram is one of the devices here.",
     ),
     Metric(
         "device_resets_total",
         reading(Q.DEVICE_RESETS, "device"),
-        "Times that the driver stepped in because the GPU hung or a job ran too long. "
+        "This counts the times that the driver stepped in because the GPU hung or a job ran too long. "
         "On Linux, several within 5 minutes count as one.",
     ),
     Metric(
         "device_temperature_celsius",
         reading(Q.DEVICE_TEMPERATURE, "device"),
-        "Temperature. For cpu, of its hottest part.",
+        "This is the device's temperature. For cpu, it is that of the hottest part.",
     ),
     Metric(
-        "device_clock_hertz", reading(Q.DEVICE_CLOCK, "device"), "Clock rate. For cpu, of the fastest core."
+        "device_clock_hertz",
+        reading(Q.DEVICE_CLOCK, "device"),
+        "This is the device's clock rate. For cpu, it is that of the fastest core.",
     ),
     Metric(
         "device_skin_temperature_celsius",
         reading(Q.DEVICE_SKIN_TEMPERATURE, "device"),
-        "The firmware's estimate of the case's temperature.",
+        "The firmware estimates that the machine's case has this temperature.",
     ),
     Metric(
-        "device_memory_clock_hertz", reading(Q.DEVICE_MEMORY_CLOCK, "device"), "Memory controller's clock."
+        "device_memory_clock_hertz",
+        reading(Q.DEVICE_MEMORY_CLOCK, "device"),
+        "The memory controller runs at this clock rate.",
     ),
     Metric(
         "device_dram_read_bytes_per_second",
         reading(Q.DEVICE_DRAM_READ, "device"),
-        "Memory reads. Absent while the chip is busy enough to overflow the firmware's count (65.5 GB/s).",
+        "The chip reads memory this fast. "
+        "It is absent when busy enough to pass the firmware's 65.5 GB/s limit.",
     ),
     Metric(
         "device_dram_write_bytes_per_second",
         reading(Q.DEVICE_DRAM_WRITE, "device"),
-        "Memory writes. Absent whenever the reads are.",
+        "The chip writes memory this fast. "
+        "It is absent when busy enough to pass the firmware's 65.5 GB/s limit.",
     ),
     Metric(
         "device_power_mode",
         reading(Q.DEVICE_POWER_MODE, "device", "mode"),
-        "Always 1: the performance level or power mode that the owner has set.",
+        "This is 1 for the performance level or power mode that the owner has set on the device.",
     ),
     Metric(
         "device_throttled_seconds_total",
         reading(Q.DEVICE_THROTTLED, "device", "reason"),
-        "Time at a limit. A chip that has only a flag counts each sample interval that ends with it set.",
+        "This counts the time for which the device was throttled. "
+        "On a chip that gives only a flag, each sample interval that ends with the flag set counts whole.",
     ),
     Metric(
         "device_throttle_ticks_total",
         reading(Q.DEVICE_THROTTLE_TICKS, "device", "reason"),
-        "The firmware's own count of time at that limit, in milliseconds.",
+        "This is the firmware's own count of the milliseconds for which the device was throttled.",
     ),
     Metric(
         "device_memory_used_bytes",
         reading(Q.DEVICE_MEMORY_USED, "device", "pool"),
-        "Memory allocated: vram is the device's own, gtt is RAM lent to it, and unified is a Mac's RAM.",
+        "The device has this much allocated: vram is its own, gtt is RAM lent "
+        "to it, and unified is a Mac's RAM.",
     ),
     Metric(
         "device_memory_active_bytes",
         reading(Q.DEVICE_MEMORY_ACTIVE, "device", "pool"),
-        "The part that a Mac's GPU is working on now. An idle model is not in it.",
+        "A Mac's GPU is working on this much memory now, which leaves out an idle model.",
     ),
     Metric(
         "device_memory_limit_bytes",
         reading(Q.DEVICE_MEMORY_LIMIT, "device", "pool"),
-        "The most that the pool may hold. Limits can add up to more than the machine has.",
+        "The device's memory pool may hold this much. Limits can add up to more than the machine has.",
     ),
     Metric(
         "device_memory_headroom_bytes",
         reading(Q.DEVICE_MEMORY_HEADROOM, "device"),
-        "Room for more: free VRAM, plus the available RAM that an integrated GPU may still borrow.",
+        "The GPU has this much room left: free VRAM, plus the RAM that an integrated GPU may still borrow.",
     ),
     Metric(
         "device_memory_unowned_bytes",
         reading(Q.DEVICE_MEMORY_UNOWNED, "device", "pool"),
-        "GTT in use that no visible process holds. Absent until every process has been tried.",
+        "No visible process holds this much of the GTT in use. "
+        "It is absent until every process has been read.",
     ),
     Metric(
         "rocm_processes",
         reading(Q.ROCM_PROCESSES),
-        "Processes that have ROCm open. With two or more, an idle GPU can read 100% busy.",
+        "This many processes have ROCm open. With two or more, an idle GPU can read 100% busy.",
     ),
     Metric(
         "gpu_untimed_processes",
         reading(Q.GPU_UNTIMED_PROCESSES, "reason"),
-        "Processes that may be using a GPU without latmond seeing their time on it. "
+        "This many processes may be using a GPU without latmond seeing their time on it. "
         "The reason is unreadable (they belong to another user) or ROCm (it records no time).",
     ),
 )
@@ -458,96 +499,110 @@ _PROCESSES = (
     Metric(
         "process_memory_bytes",
         reading(Q.PROCESS_MEMORY, "process", "pool"),
-        "Memory of the tracked processes of one name. "
+        "The processes of this name hold this much memory. "
         "The pool is rss, gtt, vram or npu, or on a Mac footprint or mapped.",
     ),
     Metric(
         "process_cpu_cores",
         reading(Q.PROCESS_CPU, "process"),
-        "Cores that they used in the last sample interval.",
+        "The processes of this name used this many cores in the last sample interval.",
     ),
     Metric(
         "process_engine_seconds_total",
         reading(Q.PROCESS_ENGINE, "process", "device"),
-        "Time that their work ran on a GPU or NPU, summed over engines. ROCm records none.",
+        "This counts the GPU or NPU time of the processes of this name, summed over engines. "
+        "ROCm records none.",
     ),
     Metric(
         "process_device_open",
         reading(Q.PROCESS_DEVICE_OPEN, "process", "device"),
-        "How many of them have the GPU or NPU open. Older NPU drivers tell nothing else by process.",
+        "This many processes of this name have the GPU or NPU open. "
+        "Older NPU drivers tell no more than that.",
     ),
-    Metric("process_instances", reading(Q.PROCESS_INSTANCES, "process"), "How many processes bear the name."),
+    Metric(
+        "process_instances", reading(Q.PROCESS_INSTANCES, "process"), "This many processes have this name."
+    ),
     Metric(
         "process_cpu_throttled_ratio",
         reading(Q.PROCESS_THROTTLED, "process"),
-        "Share of the last sample interval in which a quota held back their cgroup.",
+        "A CPU quota held back the processes of this name for this share of the last sample interval.",
     ),
     Metric(
         "processes_unreadable",
         reading(Q.PROCESSES_UNREADABLE),
-        "Processes that hide from latmond their use of the GPU and NPU or, on a Mac, their memory and CPU.",
+        "latmond cannot see this many processes' use of the GPU and NPU or, on a Mac, their memory and CPU.",
     ),
 )
 
 _ITSELF = (
-    Metric("build_info", Source(("version",), lambda _: [((__version__,), 1)]), "Always 1."),
+    Metric(
+        "build_info",
+        Source(("version",), lambda _: [((__version__,), 1)]),
+        "This is always 1, and its label gives latmond's version.",
+    ),
     Metric(
         "sensor_up",
         by_sensor(lambda v: not v.error),
-        "0 while a sensor fails or hangs. Absent if the host has nothing for it to read.",
+        "This is 0 while the sensor fails or hangs. It is absent if the host has nothing for it to read.",
     ),
     Metric(
-        "sensor_failures_total", by_sensor(lambda v: v.failures), "Samples that a sensor did not deliver."
+        "sensor_failures_total",
+        by_sensor(lambda v: v.failures),
+        "This counts the samples that the sensor failed to deliver.",
     ),
     Metric(
         "sensor_rejected_values_total",
         reading(Q.SENSOR_REJECTED, "sensor"),
-        "Sentinels and impossible values that a device gave, and that were dropped.",
+        "This counts the impossible values that a device gave, and that the sensor dropped.",
     ),
     Metric(
         "sensor_duration_seconds",
         by_sensor(lambda v: v.duration_seconds),
-        "How long its latest read took, or has taken so far.",
+        "The sensor's latest read took this long, or has taken this long so far.",
     ),
     Metric(
         "sensor_last_success_timestamp_seconds",
         by_sensor(lambda v: v.last_success_timestamp),
-        "When it last delivered.",
+        "The sensor last delivered a sample at this Unix time.",
     ),
-    Metric("store_up", single(lambda s: s.history.store_up), "0 while the database cannot be used."),
+    Metric(
+        "store_up", single(lambda s: s.history.store_up), "This is 0 while latmond cannot use its database."
+    ),
     Metric(
         "snapshot_timestamp_seconds",
         single(lambda s: s.timestamp),
-        "When these values were put together. Scrapes are answered from a cache.",
+        "latmond gathered these metrics at this Unix time. It answers scrapes from a cache.",
     ),
     Metric(
         "clock_gaps_total",
         single(lambda s: s.daemon.gaps),
-        "Suspends, clock steps and times that the daemon was held up.",
+        "This counts the suspends, clock steps and times that the daemon was held up.",
     ),
     Metric(
         "config_last_reload_successful",
         single(lambda s: not s.daemon.reload_error),
-        "0 if the last reload was refused.",
+        "This is 0 if the last reload of the settings was refused, and else 1.",
     ),
     Metric(
         "config_last_reload_success_timestamp_seconds",
         single(lambda s: s.daemon.reloaded_timestamp),
-        "When the settings in force were loaded.",
+        "The settings in force were loaded at this Unix time.",
     ),
     Metric(
         "daemon_start_timestamp_seconds",
         single(lambda s: s.daemon.started_timestamp),
-        "When the daemon started.",
+        "The daemon started at this Unix time.",
     ),
     Metric(
         "daemon_cpu_seconds_total",
         reading(Q.DAEMON_CPU),
-        "CPU time of the daemon's own process, without workers.",
+        "The daemon has used this much CPU time, not counting its workers.",
     ),
-    Metric("daemon_memory_bytes", reading(Q.DAEMON_MEMORY), "Its resident memory."),
-    Metric("daemon_open_files", reading(Q.DAEMON_OPEN_FILES), "Its open file descriptors."),
-    Metric("daemon_threads", reading(Q.DAEMON_THREADS), "Its threads."),
+    Metric("daemon_memory_bytes", reading(Q.DAEMON_MEMORY), "The daemon has this much resident memory."),
+    Metric(
+        "daemon_open_files", reading(Q.DAEMON_OPEN_FILES), "The daemon has this many open file descriptors."
+    ),
+    Metric("daemon_threads", reading(Q.DAEMON_THREADS), "The daemon has this many threads."),
 )
 
 GROUPS = {
