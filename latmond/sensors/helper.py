@@ -1,4 +1,4 @@
-"""A sensor's line to code that can crash or hang, and so runs in a supervised child."""
+"""A sensor's link to code that can crash or hang, and so runs in a supervised child."""
 
 import asyncio
 from collections.abc import Callable, Mapping
@@ -8,9 +8,8 @@ from latmond.children.supervisor import Child, ChildError, Message
 from latmond.model.readings import UnavailableError
 
 _TIMEOUT_SECONDS = 5.0
-_STARTING = 6
-"""How many times as long a new child gets: macOS checks each library the first time that it is loaded."""
-CHILD_START_SECONDS = _TIMEOUT_SECONDS * _STARTING
+CHILD_START_SECONDS = 30.0
+"""A new child gets longer, since macOS checks each library the first time that it is loaded."""
 
 
 class Link(Protocol):
@@ -37,7 +36,7 @@ class ChildLink:
 
     def ask(self, request: Message) -> Message:
         self._runner = self._runner or asyncio.Runner(loop_factory=asyncio.new_event_loop)
-        timeout = self._timeout * (1 if self.child.pid else _STARTING)
+        timeout = self._timeout * (1 if self.child.pid else CHILD_START_SECONDS / _TIMEOUT_SECONDS)
         try:
             reply = self._runner.run(self.child.call(request, timeout))
         except ChildError as error:

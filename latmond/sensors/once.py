@@ -81,11 +81,10 @@ def sensor_reader(sensors: Sequence[Sensor], timeout: float) -> Iterator[Callabl
 def read_once(sensors: Sequence[Sensor], timeout: float, rate_seconds: float = 0) -> SensorResults:
     """Rates, such as CPU use, need two reads: `rate_seconds` asks for a second one that much later."""
     with sensor_reader(sensors, timeout) as read:
-        results = read()
         if rate_seconds:
+            read()
             time.sleep(rate_seconds)
-            results = read()
-        return results
+        return read()
 
 
 def _read(sensor: Sensor, thread: DeadlineThread) -> Sample | Exception:

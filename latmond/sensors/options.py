@@ -13,4 +13,4 @@ class SensorOptions:
     names: tuple[str, ...] = ()
     """Process names to track besides: exact, or shell-style patterns."""
     scan_interval: float = 15.0
-    """Seconds between looks at every process."""
+    """Seconds between scans of all processes."""

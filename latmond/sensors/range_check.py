@@ -24,7 +24,7 @@ _RANGES = {
 
 
 class RangeCheck:
-    """One for each sensor."""
+    """Each sensor has its own, which counts the values that it rejects."""
 
     def __init__(self) -> None:
         self.rejected = 0
@@ -37,7 +37,7 @@ class RangeCheck:
         return None
 
     def read(self, path: Path, parse: Callable[[bytes], T]) -> T | None:
-        """Only garbage counts. A driver that is resetting refuses the read, or gives nothing."""
+        """A refused or empty read is not counted as rejected, since that is how a driver resets."""
         try:
             return read_required(path, lambda data: parse(data) if data else None)
         except ValueError:

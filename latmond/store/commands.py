@@ -32,7 +32,7 @@ _warn: Warn = logging.getLogger(__name__).warning
 
 
 def folder_in_force(default: Path) -> Path:
-    """Where nobody has named a directory: the system service's, unless this user runs a daemon."""
+    """The state directory when none is named: the system service's, unless this user runs a daemon."""
     own = os.environ.get("XDG_STATE_HOME") or os.environ.get("STATE_DIRECTORY") or in_use(default)
     return SYSTEM_FOLDER if not own and os.path.lexists(SYSTEM_FOLDER) else default
 
@@ -81,7 +81,7 @@ def baselines(folder: Path, warn: Warn = _warn) -> list[BaselineRecord]:
 
 
 def pauses(folder: Path, warn: Warn = _warn) -> list[Pause]:
-    """Those in force."""
+    """The pauses that have not yet ended."""
     with _reading(folder, warn) as tables:
         return [pause for pause in tables.pauses() if pause.until > time.time()]
 
@@ -102,7 +102,7 @@ def set_pause(folder: Path, seconds: float, reason: str, holder: str = OWNER, wa
 
 @contextmanager
 def paused(folder: Path, reason: str) -> Iterator[bool]:
-    """Rest a running daemon's canaries, on a lease that lapses if this process is killed.
+    """Pause a running daemon's canaries, on a lease that lapses if this process is killed.
 
     Gives whether there is such a daemon. Raises StoreError if it cannot be told.
     """

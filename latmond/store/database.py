@@ -49,7 +49,9 @@ def _why(error: Exception) -> str:
     if name == "SQLITE_FULL":
         return "cannot be written: the disk is full"
     if isinstance(error, PermissionError) or name.startswith(("SQLITE_READONLY", "SQLITE_CANTOPEN")):
-        return f"is out of this user's reach ({describe(error)}); try sudo, or another --state-dir"
+        return (
+            f"cannot be opened or changed by this user ({describe(error)}); try sudo, or another --state-dir"
+        )
     return f"cannot be used: {describe(error)}"
 
 
@@ -98,7 +100,7 @@ def _checked_format(db: sqlite3.Connection, path: Path) -> int:
 
 
 def _open(path: Path) -> sqlite3.Connection:
-    """It creates nothing. `mode=ro` could not undo the half-made write of a daemon that was killed."""
+    """Opens an existing file, for writing, since only then can SQLite roll back a killed daemon's write."""
     uri = f"{path.absolute().as_uri()}?mode=rw"
     return sqlite3.connect(uri, timeout=_BUSY_SECONDS, isolation_level=None, uri=True)
 
@@ -111,7 +113,7 @@ def _create(path: Path, mode: int = 0o644) -> None:
 
 
 def keep_copy(folder: Path) -> Path:
-    """Call it in a transaction, before that writes.
+    """Back up the database. Call it in a transaction that has not yet written anything.
 
     The copy is named after the file's last change, so a failure that repeats makes only one.
     """

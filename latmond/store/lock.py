@@ -29,7 +29,7 @@ class InUseError(InputError):
 def claim(folder: Path) -> int:
     """The lock lasts until the descriptor is closed. Raises InUseError or OSError."""
     folder.mkdir(parents=True, exist_ok=True)
-    for _ in range(_TRIES):  # `in_use` holds it for a moment.
+    for _ in range(_TRIES):  # A command that calls `in_use` holds the lock for a moment.
         if (descriptor := _try(folder, fcntl.LOCK_EX)) is not None:
             return descriptor
         time.sleep(_PAUSE_SECONDS)

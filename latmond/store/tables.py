@@ -40,7 +40,7 @@ class Tables:
     def __init__(self, db: sqlite3.Connection, folder: Path) -> None:
         self.db, self._folder = db, folder
         self.unreadable: dict[tuple[str, int], str] = {}
-        """Why, by table and rowid."""
+        """Why each row could not be read, by its table and rowid."""
 
     def _rows(self, table: str, clauses: str = "", *arguments: object) -> Iterator[tuple[int, Any]]:
         # As bytes, since text that is not UTF-8 would fail the whole query.
@@ -113,7 +113,7 @@ class Tables:
         )
 
     def apply_command(self, command: BaselineCommand) -> None:
-        """Change the stored baselines, and leave word for a daemon that holds them in memory."""
+        """Change the stored baselines, and store the command for a daemon that has them in memory."""
         for record in self.baselines():
             if command.covers(record.conditions):
                 self.db.execute("DELETE FROM baselines WHERE conditions = ?", (encode(record.conditions),))
@@ -151,7 +151,7 @@ class Tables:
         return self._select("pauses")
 
     def pause(self) -> Pause | None:
-        """The one that ends last, which may be over."""
+        """The pause that ends last, even if it has ended."""
         return max(self.pauses(), key=lambda pause: pause.until, default=None)
 
     def put_pause(self, pause: Pause, now: float) -> None:

@@ -38,7 +38,9 @@ def test_each_change_is_told_once_and_a_stage_lingers():
 def test_what_the_daemon_does_not_conclude_is_a_miss(seen):
     bench = EngineHarness()
     teller, _ = narrator(bench, lambda: bench.step(probe(0.002)))
-    with pytest.raises(DemoError, match=r"did not notice within 10 min. Its last word: .* usual speed"):
+    with pytest.raises(
+        DemoError, match=r"did not notice within 10 min. Its last verdict was: .* usual speed"
+    ):
         teller.expect(seen, "notice", 600)
 
 

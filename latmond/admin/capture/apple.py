@@ -1,4 +1,4 @@
-"""Records what a Mac's sensors hear on their links, and plays it back on any platform."""
+"""Records the replies that a Mac's sensors get from their children, and replays them on any platform."""
 
 import json
 import os
@@ -34,7 +34,7 @@ _CLIENT_KEYS = ("id", "pid", "nanoseconds")
 
 
 def _sensors(connect: Connect) -> list[Sensor]:
-    # Without psutil, which would tell of the machine that replays.
+    # psutil is left out, since it would describe the machine that replays the capture.
     return apple_sensors(SensorOptions(scan_interval=0), connect, lambda: NO_MEMORY)
 
 
@@ -80,10 +80,8 @@ def record(connect: Connect, scrub: Scrub) -> list[Message]:
         if wanted and all(each["request"] != plain["request"] for each in exchanges):
             exchanges.append(plain)
 
-    sensors, began = (
-        _sensors(lambda module: _Recorder(connect(module), partial(note, module))),
-        time.monotonic(),
-    )
+    sensors = _sensors(lambda module: _Recorder(connect(module), partial(note, module)))
+    began = time.monotonic()
     try:
         for index in range(_SAMPLES):
             time.sleep(_PAUSE_SECONDS if index else 0)

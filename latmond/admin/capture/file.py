@@ -24,6 +24,7 @@ from latmond.export.metrics.table import METRICS, PREFIX
 from latmond.model.readings import Quantity, Reading, Sensor, UnavailableError
 from latmond.sensors.files import PAGE_BYTES
 from latmond.sensors.helper import ChildLink, Connect
+from latmond.sensors.host.own_process import DaemonSensor
 from latmond.sensors.once import DeadlineThread
 from latmond.sensors.options import SensorOptions
 from latmond.sensors.registry import build_sensors
@@ -91,7 +92,7 @@ def series_of(sensors: Iterable[Sensor]) -> dict[str, float]:
     """What the sensors settle on while their inputs stand still, by metric name and labels."""
     readings: list[Reading] = []
     for sensor in sensors:
-        if sensor.name != "daemon":
+        if not isinstance(sensor, DaemonSensor):
             with suppress(OSError, ValueError, UnavailableError):
                 # The time stays the same, so that there are no rates.
                 *_, sample = (sensor.read(0) for _ in range(_SEARCH_SAMPLES))

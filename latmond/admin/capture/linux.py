@@ -61,7 +61,7 @@ _CGROUP = (
 )
 _LARGEST = 10
 _STAT_FIELDS = 22
-"""After the name, up to the RSS. Those that follow give away the addresses of a running process."""
+"""The fields of /proc/PID/stat from the name up to the RSS. The rest give away a process's addresses."""
 
 
 class LinuxInputs:
@@ -121,10 +121,8 @@ class LinuxInputs:
     def _processes(self) -> None:
         """The users of the GPU and NPU, and the largest: no list of all that the owner runs."""
         table = ProcfsTable(self._options)
-        pids = table.pids() if self._options.procfs.is_dir() else []
-        processes = sorted(
-            filter(None, map(table.read, pids)), key=lambda process: -(process.memory_bytes or 0)
-        )
+        found = table.read_many(None) if self._options.procfs.is_dir() else ()
+        processes = sorted(found, key=lambda process: -(process.memory_bytes or 0))
         self._cgroups.refresh()
         self._cgroup("self")
         for rank, pid in enumerate(process.pid for process in processes):
@@ -153,12 +151,9 @@ class LinuxInputs:
         )
         for lineage in filter(None, membership):
             mount = Path(lineage[-1].folder)
-            for folder in (Path(group.folder) for group in lineage):
-                target = Path(
-                    "sys",
-                    mount.relative_to(self._options.sysfs),
-                    self._renamed(str(folder.relative_to(mount))),
-                )
+            for folder in (Path(each.folder) for each in lineage):
+                group = self._renamed(str(folder.relative_to(mount)))
+                target = Path("sys", mount.relative_to(self._options.sysfs), group)
                 self.files[f"{target}/"] = b""
                 for name in _CGROUP:
                     self._copy(folder / name, f"{target}/{name}")

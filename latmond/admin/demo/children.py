@@ -32,7 +32,8 @@ class DemoError(Exception):
 def child(
     script: str, *arguments: object, output: IO[bytes] | int = subprocess.DEVNULL
 ) -> Iterator[subprocess.Popen[bytes]]:
-    # Its own group, out of Ctrl-C's reach, but the same session: a canary is shielded from other sessions.
+    # A group of its own keeps Ctrl-C from it. It stays in our session, since the scheduler would shield
+    # the canaries from the load of another session.
     process = subprocess.Popen(
         [sys.executable, "-P", Path(__file__).with_name(script), *map(str, arguments)],
         stdin=subprocess.PIPE,

@@ -99,7 +99,7 @@ class Narrator:
         while not seen(status := self._poll()):
             if self._now() - began > seconds:
                 raise DemoError(
-                    f"latmond did not {what} within {format_duration(seconds)}. Its last word: "
+                    f"latmond did not {what} within {format_duration(seconds)}. Its last verdict was: "
                     f"{status['verdict']['speed']} {status['verdict']['memory']} "
                     "Other work on this machine can get in the demo's way."
                 )

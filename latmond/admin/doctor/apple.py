@@ -5,19 +5,20 @@ from collections.abc import Iterator
 
 from latmond.admin.doctor.findings import Finding
 from latmond.core.units import GIB, MIB, format_size
+from latmond.model.devices import CPU, FIRST_GPU, FIRST_NPU, SOC, devices_in
 from latmond.model.readings import Quantity as Q
 from latmond.model.readings import Values, value_of
 
 _RATED_TOPS = {"M1": 11, "M2": 15.8, "M3": 18, "M4": 38}
-"""Of one die. Apple gives no figure for later chips."""
+"""The Neural Engine's TOPS for one die. Apple gives no figure for later chips."""
 _LEFT_TO_MACOS = 8 * GIB
 _WORTH_RAISING = 4 * GIB
 
 
 def neural_engine_tops(values: Values) -> dict[str, float]:
-    for _, model, *_ in values.get(Q.DEVICE_INFO, {}):
+    for model in (device.model for device in devices_in(values).values()):
         if (chip := re.fullmatch(r"Apple (M\d+)( Pro| Max| Ultra)?", model)) and chip[1] in _RATED_TOPS:
-            return {"npu0": _RATED_TOPS[chip[1]] * (2 if chip[2] == " Ultra" else 1)}
+            return {FIRST_NPU: _RATED_TOPS[chip[1]] * (2 if chip[2] == " Ultra" else 1)}
     return {}
 
 
@@ -28,22 +29,23 @@ def apple_advice(values: Values, machine: str) -> Iterator[Finding]:
             "This Python is built for Intel, so it reaches neither MLX's GPU nor the Neural Engine.",
             "On Apple silicon, install an arm64 Python, then run `make clean run`.",
         )
-    ram, limit = value_of(values, Q.MEMORY_TOTAL), value_of(values, Q.DEVICE_MEMORY_LIMIT, "gpu0", "unified")
+    ram, limit = (
+        value_of(values, Q.MEMORY_TOTAL),
+        value_of(values, Q.DEVICE_MEMORY_LIMIT, FIRST_GPU, "unified"),
+    )
     if ram and limit and ram - _LEFT_TO_MACOS - limit >= _WORTH_RAISING:
         size = ram - _LEFT_TO_MACOS
         yield Finding(
             "note",
-            f"gpu0 may use only {format_size(limit)} of the {format_size(ram)} of RAM.",
+            f"{FIRST_GPU} may use only {format_size(limit)} of the {format_size(ram)} of RAM.",
             f"For {format_size(size)} until the next boot, run "
             f"`sudo sysctl iogpu.wired_limit_mb={size // MIB:.0f}`.",
         )
-    if value_of(values, Q.DEVICE_POWER_MODE, "soc", "low_power"):
+    if value_of(values, Q.DEVICE_POWER_MODE, SOC, "low_power"):
         fix = "Turn it off in System Settings for full speed. Each mode has its own baselines."
         yield Finding("note", "Low Power Mode is on, which slows inference.", fix)
-    if (
-        value_of(values, Q.DEVICE_POWER, "gpu0") is not None
-        and value_of(values, Q.DEVICE_POWER, "cpu") is None
-    ):
+    gpu_watts, cpu_watts = (value_of(values, Q.DEVICE_POWER, device) for device in (FIRST_GPU, CPU))
+    if gpu_watts is not None and cpu_watts is None:
         yield Finding(
             "note",
             "The CPU's energy counter stood still. macOS 27 seldom updates it, or the Neural Engine's.",

@@ -9,6 +9,7 @@ from pathlib import Path
 from latmond.admin.doctor.findings import Finding
 from latmond.core.gpus import AMD, AMD_INTEGRATED, Gpu, list_gpus, pci_identity
 from latmond.core.units import GIB, MIB, format_size
+from latmond.model.devices import FIRST_GPU, DeviceKind, kind_of
 from latmond.model.readings import Quantity as Q
 from latmond.model.readings import Values, value_of
 from latmond.sensors.amd.npu import list_npus
@@ -43,12 +44,9 @@ def _node(device: str, node: Path) -> Iterator[Finding]:
         fix = f"Give the container or the service access to {node.parent}."
         yield Finding("problem", f"{device} is in sysfs, but there is no {node}.", fix)
     else:
-        iommu = device.startswith("npu") and error.errno in (errno.ENODEV, errno.EINVAL)
-        fix = (
-            "It needs the IOMMU: enable that in the BIOS, and remove `amd_iommu=off`."
-            if iommu
-            else "See `dmesg`."
-        )
+        fix = "See `dmesg`."
+        if kind_of(device) is DeviceKind.NPU and error.errno in (errno.ENODEV, errno.EINVAL):
+            fix = "It needs the IOMMU: enable that in the BIOS, and remove `amd_iommu=off`."
         yield Finding("problem", f"{device} is present but unusable: {node}: {error.strerror}.", fix)
 
 
@@ -83,9 +81,8 @@ def _gtt(gpu: Gpu, sysfs: Path, values: Values) -> Iterator[Finding]:
 
 def _memlock(procfs: Path) -> Iterator[Finding]:
     limits = read_optional(procfs / "self/limits", bytes) or b""
-    if (soft := re.search(rb"^Max locked memory +(\d{1,19}) ", limits, re.MULTILINE)) and int(
-        soft[1]
-    ) <= _NPU_LOCKED_BYTES:
+    soft = re.search(rb"^Max locked memory +(\d{1,19}) ", limits, re.MULTILINE)
+    if soft and int(soft[1]) <= _NPU_LOCKED_BYTES:
         yield Finding(
             "note",
             f"The memlock limit is {format_size(int(soft[1]))}, and work on the NPU locks 64 MiB or more.",
@@ -107,16 +104,15 @@ def linux_advice(options: SensorOptions, values: Values) -> Iterator[Finding]:
             yield from _node(gpu.name, dev / "dri" / render.name)
         if gpu.vendor == AMD and gpu.device in AMD_INTEGRATED:
             yield from _gtt(gpu, sysfs, values)
-        if gpu.name == "gpu0" and value_of(values, Q.DEVICE_MAY_SLEEP, gpu.name):
+        if gpu.name == FIRST_GPU and value_of(values, Q.DEVICE_MAY_SLEEP, gpu.name):
             yield Finding(
                 "note",
-                "gpu0 sleeps when it is idle, so by default the daemon runs no canary on it.",
+                f"{gpu.name} sleeps when it is idle, so by default the daemon runs no canary on it.",
                 "To have it probed, which keeps it awake, set `canary.gpu` to `vulkan`.",
             )
     has_npu = bool(npus or on_bus & _NPU_IDS)
-    if b"amd_iommu=off" in (read_optional(options.procfs / "cmdline", bytes.split) or []) and (
-        has_npu or apu
-    ):
+    kernel_options = read_optional(options.procfs / "cmdline", bytes.split) or []
+    if b"amd_iommu=off" in kernel_options and (has_npu or apu):
         yield Finding(
             "note",
             "`amd_iommu=off` disables the NPU. It is reported to make the GPU 5 to 12% faster.",

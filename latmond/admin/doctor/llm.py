@@ -1,4 +1,4 @@
-"""The LLM servers that are watched, what a probe costs, and those that could be. It only looks."""
+"""The LLM servers that are watched, what a probe costs, and those that could be. It sends no probe."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any

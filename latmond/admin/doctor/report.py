@@ -4,7 +4,7 @@ import asyncio
 import importlib.util
 import platform
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from latmond import __version__
@@ -18,6 +18,7 @@ from latmond.core.text import describe
 from latmond.engine.budget import memory_shortage, worker_bytes
 from latmond.export.status import device_rows
 from latmond.llm.discovery import local_servers
+from latmond.model.devices import FIRST_GPU, DeviceKind, devices_in, kind_of
 from latmond.model.probes import BUILT_IN_MODELS, Canary, Failure, Probe, Reason
 from latmond.model.readings import Sample, UnavailableError, Values
 from latmond.sensors.amd.npu import list_npus
@@ -32,13 +33,15 @@ Json = dict[str, Any]
 
 _RATE_SECONDS = 0.25
 _TIMEOUT_SECONDS = 10
+_USUAL_FIX = "Check the runtime's installation, and the canary's settings."
 _FIXES = {
+    Reason.UNAVAILABLE: "Put that right, or turn the canary off. Then run `latmond doctor` again.",
     Reason.TIMEOUT: "If it was compiling, raise `canary.load_timeout`; else see the kernel's log.",
     Reason.CRASHED: "Look for an out-of-memory kill or a driver fault in the kernel's log.",
     Reason.BAD_MODEL: "Check the file, and the canary's `axes`.",
     Reason.WRONG_DEVICE: "Use a model that the device can run whole, or check its runtime's installation.",
     Reason.WRONG_OUTPUT: "If the model samples, set `verify = false`; else suspect the driver.",
-    Reason.NON_FINITE: "Try the model on the CPU. If it is sound there, suspect the driver.",
+    Reason.NON_FINITE: "Try the model on the CPU. If it works there, suspect the driver.",
 }
 
 
@@ -53,7 +56,7 @@ async def _run_canaries(
             outcomes[canary] = Failure(Reason.UNAVAILABLE, f"{shortage}; {fix}")
             continue
         progress(f"Running {canary.name} on {canary.device}")
-        pool = Pool()  # Its own, so that another's failure and back-off cannot be mistaken for this one's.
+        pool = Pool()  # One for each canary, so that another's back-off cannot be taken for its failure.
         outcomes[canary] = await pool.probe(canary, settings.canary.timeout, settings.canary.load_timeout)
         await pool.keep_only(())
     return outcomes
@@ -92,27 +95,23 @@ def _moved(canaries: Mapping[Canary, Probe | Failure]) -> Iterator[Finding]:
 def _failures(sensors: list[Json], canaries: Mapping[Canary, Probe | Failure]) -> Iterator[Finding]:
     for row in sensors:
         if row["state"] == "failed":
-            fix = "Check that file or driver. If it is sound, send us `latmond doctor --capture FILE`."
+            fix = "Check that file or driver. If it works, send us `latmond doctor --capture FILE`."
             yield Finding("problem", f"The {row['sensor']} sensor fails: {row['why']}.", fix)
     failed: dict[tuple[str, Failure], list[str]] = {}
     for canary, outcome in canaries.items():
         if isinstance(outcome, Failure):
             failed.setdefault((canary.device, outcome), []).append(canary.name)
     for (device, failure), names in failed.items():
-        cause, fix = failure.detail, _FIXES.get(failure.reason or Reason.ERROR, "")
-        if failure.reason is Reason.UNAVAILABLE and "; " in cause:  # It brings its own fix.
-            cause, _, advice = cause.rpartition("; ")
-            fix = f"{advice[:1].upper()}{advice[1:]}."
-        fix = fix or "Check the runtime's installation, and the canary's settings."
-        yield Finding("problem", f"{' and '.join(names)} cannot run on {device}: {cause.rstrip('.')}.", fix)
+        cause = f"{' and '.join(names)} cannot run on {device}: {failure.detail.rstrip('.')}."
+        yield Finding("problem", cause, _FIXES.get(failure.reason or Reason.ERROR, _USUAL_FIX))
 
 
-def _unwatched(devices: list[Json], canaries: list[Canary], on_mac: bool) -> Iterator[Finding]:
+def _unwatched(devices: Iterable[str], canaries: list[Canary], on_mac: bool) -> Iterator[Finding]:
     guide, extra, package = (
         ("mac", "coreml", "coremltools") if on_mac else ("strix-halo", "onnx", "onnxruntime")
     )
-    for name in (row["device"] for row in devices):
-        if name.startswith("npu") and all(canary.device != name for canary in canaries):
+    for name in devices:
+        if kind_of(name) is DeviceKind.NPU and all(canary.device != name for canary in canaries):
             yield Finding("note", f"No canary runs on {name}: they are opt-in.", f"See docs/{guide}.md.")
     if not importlib.util.find_spec(package) and all(canary.backend != extra for canary in canaries):
         fix = f"Run `{install_command(extra)}`."
@@ -145,13 +144,13 @@ def examine(
         tops, findings = {}, [Finding("problem", f"A device's files hang: {error}.", "See the kernel's log.")]
     for row in devices:
         row |= {"rated_tops": tops[row["device"]]} if row["device"] in tops else {}
-    # A GPU that the sensors see and that got no canary: running one gives the reason.
-    if settings.canary.gpu == "auto" and "gpu0" in {row["device"] for row in devices} - {
-        c.device for c in canaries
-    }:
-        canaries += [Canary(model, "mlx" if on_mac else "vulkan", "gpu0", model) for model in BUILT_IN_MODELS]
+    # If the sensors see a GPU that got no canary, running one shows why it got none.
+    present, probed = sorted(devices_in(values)), {canary.device for canary in canaries}
+    if settings.canary.gpu == "auto" and FIRST_GPU in present and FIRST_GPU not in probed:
+        backend = "mlx" if on_mac else "vulkan"
+        canaries += [Canary(model, backend, FIRST_GPU, model) for model in BUILT_IN_MODELS]
     probes = asyncio.run(_run_canaries(canaries, settings, values, progress))
-    findings += [*_failures(sensors, probes), *_moved(probes), *_unwatched(devices, canaries, on_mac)]
+    findings += [*_failures(sensors, probes), *_moved(probes), *_unwatched(present, canaries, on_mac)]
     llms, costs = asyncio.run(examine_llms(targets := plan_llms(loaded)))
     findings += [*costs, *unwatched_servers(local_servers(), targets)]
     return {

@@ -37,6 +37,8 @@ def _run(command: Sequence[str]) -> tuple[int, str]:
 
 @dataclass(frozen=True)
 class Host:
+    """The machine to install on. Tests give it a root and commands of their own."""
+
     root: Path = Path("/")
     run: Callable[[Sequence[str]], tuple[int, str]] = _run
     servers: Callable[[], list[Server]] = local_servers
@@ -98,7 +100,7 @@ def write(path: Path, text: str) -> None:
 
 
 def delete(paths: Iterable[Path]) -> list[Path]:
-    """Those that were there. A link goes, and not what it points to."""
+    """Returns the paths that existed. Of a link, only the link itself is deleted."""
     found = [path for path in paths if os.path.lexists(path)]
     for path in found:
         if path.is_dir() and not path.is_symlink():
@@ -128,7 +130,10 @@ class Service(Protocol):
     def install(
         self, other_users: bool | None, files: Iterable[Path] = (), guards: Collection[str] = ()
     ) -> None:
-        """None leaves that choice as it is. It is to read `files`, and its web config has `guards`."""
+        """Install and start it, with access to `files`.
+
+        `other_users` of None keeps the earlier choice. `guards` are the web config's protections.
+        """
 
     def remove(self, purge: bool) -> list[Path]:
         """Returns what it deleted."""

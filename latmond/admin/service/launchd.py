@@ -41,7 +41,7 @@ class Launchd:
         self.hints: tuple[str, ...] = (
             f"Runs as:  {self._account.pw_name}",
             f"Log:      {self._log}",
-            f"Reload:   {'sudo ' * (not user)}launchctl kill HUP {self._domain}/{LABEL}",
+            f"Reload:   {'' if user else 'sudo '}launchctl kill HUP {self._domain}/{LABEL}",
         )
 
     def _workload_user(self, name: str | None, guess: bool = True) -> pwd.struct_passwd:
@@ -59,10 +59,8 @@ class Launchd:
             raise InputError(f"there is no user called {name}; name one with --run-as") from None
 
     def text(self) -> str:
-        job, home = (
-            plistlib.loads(shipped(f"deploy/launchd/{LABEL}.plist").read_bytes()),
-            self._account.pw_dir,
-        )
+        job = plistlib.loads(shipped(f"deploy/launchd/{LABEL}.plist").read_bytes())
+        home = self._account.pw_dir
         job["ProgramArguments"] = [
             self._host.python if word == TEMPLATE_PYTHON else word.replace("~", home, 1)
             for word in job["ProgramArguments"]

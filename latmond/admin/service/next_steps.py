@@ -13,7 +13,7 @@ from latmond.settings.model import Web
 
 def _credentials(guard: WebConfig) -> Iterator[str]:
     if guard.tls:
-        own = ", cert_file: prometheus.crt, key_file: prometheus.key" * guard.checks_clients
+        own = ", cert_file: prometheus.crt, key_file: prometheus.key" if guard.checks_clients else ""
         yield f"        tls_config: {{ca_file: ca.crt{own}}}"
     if guard.users:
         user = json.dumps(next(iter(guard.users)))

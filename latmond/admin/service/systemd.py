@@ -62,9 +62,9 @@ class Systemd:
             else tuple(map(host.at, _SYSTEM_DATA))
         )
         self.hints: tuple[str, ...] = (
-            f"Log:      journalctl {'--user ' * user}-u latmond",
+            f"Log:      journalctl {'--user ' if user else ''}-u latmond",
             f"Reload:   {'systemctl --user' if user else 'sudo systemctl'} reload latmond",
-            *["To keep it running after you log out: loginctl enable-linger"] * user,
+            *(["To keep it running after you log out: loginctl enable-linger"] if user else []),
         )
 
     def _template(self, name: str) -> str:
@@ -80,7 +80,7 @@ class Systemd:
 
     def check(self) -> None:
         if not self._booted:
-            raise InputError("systemd is not running here; start `latmond run` from whatever is")
+            raise InputError("systemd is not running here; start `latmond run` from your own service manager")
         self._host.check_rights(self._user)
         if not self._user:
             self._host.check_reach(map(self._host.at, _HIDDEN), None)

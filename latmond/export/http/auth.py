@@ -46,10 +46,8 @@ class BasicAuth:
         try:
             async with self._lock:
                 # An unknown user costs as much as a known one, or the time would tell them apart.
-                if (
-                    await asyncio.to_thread(_matches, password, digest or next(iter(users.values())))
-                    and digest
-                ):
+                matches = await asyncio.to_thread(_matches, password, digest or next(iter(users.values())))
+                if matches and digest:
                     self._verified = dict.fromkeys([*self._verified, key][-_MAX_CACHED:])
                     return None
                 await asyncio.sleep(_PENALTY_SECONDS)

@@ -55,7 +55,7 @@ class WebConfig:
     users: Mapping[str, bytes] = field(default_factory=dict, repr=False)
     path: Path | None = None
     stamps: Stamps = field(default_factory=dict)
-    """Of every file that it was read from."""
+    """The inode and change time of each file that it was read from, to notice a renewal."""
     headers: Mapping[str, str] = field(default_factory=dict)
 
     @property
@@ -158,7 +158,7 @@ def _sections(path: Path) -> list[dict[str, Any]]:
 
 
 def wants_tls(path: Path | None) -> bool:
-    """For a client, which need not be able to read the key."""
+    """Whether this web config turns TLS on. It reads no key, since a client may not be allowed to."""
     try:
         return bool(path and _sections(path)[0])
     except ValueError:

@@ -1,8 +1,8 @@
 """Finds the descriptors that are GPU or NPU clients, a few milliseconds at a time.
 
 Reading every process's fdinfo takes hundreds of milliseconds. So the work is cut into steps of one file,
-written as generators, and two lines of it share each sample's time: scans of likely processes, and a sweep
-of them all.
+written as generators, and each sample's time is shared by two jobs: scans of the likely processes (new or
+large ones), and a sweep of them all.
 """
 
 import os
@@ -14,9 +14,9 @@ from latmond.sensors.amd.fdinfo import accel_node, read_client
 from latmond.sensors.processes.table import ProcfsTable
 
 _LIKELY_SECONDS, _ALL_SECONDS = 0.003, 0.0045
-"""Deadlines from the start. The step under way must also end within the 5 ms."""
+"""When each job stops, from the start of a sample. With the step under way, a sample takes under 5 ms."""
 _SCAN_AT_AGES = (0, 1, 2, 4, 8, 16)
-"""In samples. A server opens the device some time after it starts."""
+"""A new process is scanned at each of these ages, in samples, since a server opens the device late."""
 _LARGEST, _LARGEST_EVERY = 5, 6
 
 _Steps = Iterator[None]
@@ -55,7 +55,7 @@ class ClientSearch:
             self._sweep, self.swept = None, True
 
     def _run(self, steps: _Steps, deadline: float) -> bool:
-        """Whether they ended. One is always taken, so that even a starved thread gets on."""
+        """Whether the steps ended. At least one runs, so that even a starved thread makes progress."""
         return all(self._clock() < deadline for _ in steps)
 
     def _plan(self, pids: set[int]) -> None:
@@ -74,7 +74,7 @@ class ClientSearch:
         self._sample_number += 1
 
     def _likely(self) -> _Steps:
-        """Begun anew each sample, so that a newcomer goes ahead of a scan that is under way."""
+        """This starts again at each sample, so that a new process goes ahead of a scan under way."""
         while self._due:
             pid, young = self._due.popitem()
             if pid not in self._scans and (process := self._table.read(pid)) and process.memory_bytes:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from latmond.core.gpus import Gpu
+from latmond.model.devices import DeviceKind, kind_of
 from latmond.model.readings import MemoryUse, Owner, Reading, Sample, UnavailableError
 from latmond.model.readings import Quantity as Q
 from latmond.sensors.amd.client_search import ClientSearch
@@ -22,7 +23,7 @@ from latmond.sensors.range_check import RangeCheck
 from latmond.sensors.values import total
 
 _Key = tuple[str, int]
-_POOLS = {"gpu": ("gtt", "vram"), "npu": ("npu",)}
+_POOLS = {DeviceKind.GPU: ("gtt", "vram"), DeviceKind.NPU: ("npu",)}
 
 
 class _OwnedClient(NamedTuple):
@@ -69,7 +70,7 @@ class GpuClientsSensor:
         readings = [Reading(Q.PROCESS_ENGINE, s, key) for key, s in seconds.items() if key[0] in chosen]
         holders = Counter(key for key, _ in {((h.name, h.device), h.process.pid) for h in held})
         # The clients of an older NPU driver have no figure to be ranked by.
-        on_npu = sorted({name for name, device in holders if device.startswith("npu")})
+        on_npu = sorted({name for name, device in holders if kind_of(device) is DeviceKind.NPU})
         chosen.update(on_npu[: self._options.top])
         readings += (Reading(Q.PROCESS_DEVICE_OPEN, n, key) for key, n in holders.items() if key[0] in chosen)
         parts = [part for name in sorted(chosen) for part in _memory(name, named[name])]
@@ -124,26 +125,25 @@ class GpuClientsSensor:
         size = max(
             used - sum(each.client.memory.get("gtt", 0) for each in held if each.device == gpu.name), 0
         )
-        # Where a process is hidden, growth may be its ordinary work.
-        telling = self._search.sees_kernel and not self._search.unreadable
+        # Growth counts as a leak only if no process is hidden, since it could be that one's ordinary work.
+        sees_all = self._search.sees_kernel and not self._search.unreadable
         return Sample(
             (Reading(Q.DEVICE_MEMORY_UNOWNED, size, (gpu.name, "gtt")),),
-            (MemoryUse(f"{gpu.name} (unowned)", size, gpu=gpu.name),) if telling else (),
+            (MemoryUse(f"{gpu.name} (unowned)", size, gpu=gpu.name),) if sees_all else (),
         )
 
 
 def _memory(name: str, held: Sequence[_OwnedClient]) -> Iterator[Sample]:
     for kind, pools in _POOLS.items():
-        own = [each for each in held if each.device.startswith(kind)]
+        own = [each for each in held if kind_of(each.device) is kind]
         sizes = {pool: total(each.client.memory.get(pool) for each in own) for pool in pools}
         if (used := total(sizes.values())) is not None:
             parts: dict[Owner, float] = {}
             for client, _, process, _ in own:
                 owner = process.pid, process.started
                 parts[owner] = parts.get(owner, 0) + sum(client.memory.get(pool, 0) for pool in pools)
-            gpu = (
-                max(own, key=lambda each: sum(each.client.memory.values())).device if kind == "gpu" else None
-            )
+            largest = max(own, key=lambda each: sum(each.client.memory.values()))
+            gpu = largest.device if kind is DeviceKind.GPU else None
             yield Sample(
                 tuple(
                     Reading(Q.PROCESS_MEMORY, s, (name, pool)) for pool, s in sizes.items() if s is not None

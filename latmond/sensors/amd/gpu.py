@@ -6,9 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from latmond.core.gpus import AMD, AMD_INTEGRATED, Gpu, list_gpus
+from latmond.model.devices import CPU, SOC, Device
 from latmond.model.readings import MemoryUse, Reading, Sample, UnavailableError
 from latmond.model.readings import Quantity as Q
-from latmond.sensors.amd.gpu_metrics import CPU, GPU, NPU, SOC, GpuMetrics, Limit, parse_gpu_metrics
+from latmond.sensors.amd.gpu_metrics import GPU, NPU, GpuMetrics, Limit, parse_gpu_metrics
 from latmond.sensors.amd.npu import list_npus
 from latmond.sensors.amd.ttm import ttm_limit
 from latmond.sensors.files import list_folder, read_optional
@@ -22,7 +23,7 @@ from latmond.sensors.values import readings_of
 
 _Values = dict[tuple[str, Q], float]
 _Activity = tuple[GpuMetrics, str | None]
-"""With the performance level."""
+"""A GPU's table and its performance level."""
 
 
 def list_amdgpus(sysfs: Path) -> list[Gpu]:
@@ -68,7 +69,7 @@ class AmdgpuSensor:
         uses: list[MemoryUse] = []
         for gpu in gpus:
             chip = AMD_INTEGRATED.get(gpu.device, f"{gpu.vendor:04x}:{gpu.device:04x}")
-            readings.append(Reading(Q.DEVICE_INFO, 1, (gpu.name, f"Radeon ({chip})", self.name, "")))
+            readings.append(Device(gpu.name, f"Radeon ({chip})", self.name).reading())
             integrated = _is_integrated(gpu)
             memory = self._memory(gpu, integrated)
             readings += (*self._activity(gpu, integrated, now), *memory.readings)
@@ -84,7 +85,7 @@ class AmdgpuSensor:
         activity = self._spaced[gpu.address].read(gpu.folder, now, lambda: self._ask(gpu, integrated))
         (values, ticks, engaged), level = activity or (GpuMetrics({}, {}, {}), None)
         seconds = self._throttled[gpu.address].update(now, ticks, engaged)
-        names = {GPU: gpu.name}
+        names: dict[str, str] = {GPU: gpu.name}
         return [
             *readings_of({Q.DEVICE_AWAKE: is_awake(gpu.folder)}, gpu.name),
             *([Reading(Q.DEVICE_POWER_MODE, 1, (gpu.name, level))] if level else []),
@@ -100,7 +101,7 @@ class AmdgpuSensor:
         ]
 
     def _ask(self, gpu: Gpu, integrated: bool) -> _Activity:
-        """All that the device itself must answer, and so would wake it or keep it awake."""
+        """Reads the files that the device itself answers. Reading them wakes it, or keeps it awake."""
         table = self._ranges.read(gpu.folder / "gpu_metrics", lambda d: parse_gpu_metrics(d, self._ranges))
         values = self._gauges(gpu, integrated or table is not None, table.values if table else {})
         level = self._ranges.read(gpu.folder / "power_dpm_force_performance_level", _parse_level)
@@ -148,12 +149,12 @@ class AmdgpuSensor:
             borrowable = self._within_ram(free["gtt"])
             headroom = None if headroom is None or borrowable is None else headroom + borrowable
         readings += readings_of({Q.DEVICE_MEMORY_HEADROOM: headroom}, gpu.name)
-        # With one pool missing, its return would look like growth.
+        # Without both pools there is no total, since the return of a missing one would look like a leak.
         uses = (MemoryUse(gpu.name, sum(held), gpu=gpu.name),) if len(held) == 2 else ()
         return Sample(tuple(readings), uses)
 
     def _within_ram(self, free_gtt: float | None) -> float | None:
-        """GTT's limit is a cap, not a reservation."""
+        """GTT's limit reserves nothing, so the GPU can borrow no more than the host has available."""
         if is_containers_meminfo(self._options.procfs):
             return None
         available = None

@@ -5,11 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
+from latmond.model.devices import CPU, FIRST_NPU, SOC, DeviceKind
 from latmond.model.readings import Quantity as Q
 from latmond.sensors.range_check import RangeCheck
 
-GPU, NPU, CPU, SOC = "gpu", "npu0", "cpu", "soc"
-"""The parts of the chip. The GPU's number is not known here."""
+GPU, NPU = DeviceKind.GPU, FIRST_NPU
+"""The table does not say which GPU it belongs to, so the sensor puts in that GPU's name."""
 
 Limit = tuple[str, str]
 """A part, and a reason for which it can be throttled."""
@@ -19,7 +20,7 @@ _HOT_CPU, _HOT_GPU, _HOT_SOC = ((part, "thermal") for part in (CPU, GPU, SOC))
 
 
 class _Field(NamedTuple):
-    """Of two for one part and quantity, the first that has a value counts."""
+    """Where a value lies in the table. If two fields give the same value, the first that is filled counts."""
 
     part: str
     quantity: Q

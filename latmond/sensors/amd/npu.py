@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from latmond.core.gpus import pci_identity
-from latmond.model.readings import Quantity, Reading, Sample, UnavailableError
+from latmond.model.devices import Device, DeviceKind
+from latmond.model.readings import Quantity, Sample, UnavailableError
 from latmond.sensors.files import list_folder, read_optional
 from latmond.sensors.host.autosuspend import SpacedReads
 from latmond.sensors.host.pci import hwmon_folder, is_awake
@@ -49,7 +50,7 @@ def list_npus(sysfs: Path) -> list[Npu]:
             revision = read_optional(folder / "revision", lambda data: int(data, 16))
             unknown = f"XDNA ({_VENDOR:04x}:{device:04x})", None
             model = _MODELS.get((device, revision)) or _MODELS.get((device, None), unknown)
-            found.append(Npu(f"npu{len(found)}", folder, node, address, *model))
+            found.append(Npu(DeviceKind.NPU.device(len(found)), folder, node, address, *model))
     return found
 
 
@@ -73,7 +74,7 @@ class AmdxdnaSensor:
         readings = []
         for npu in npus:
             firmware = self._ranges.read(npu.folder / "fw_version", parse_firmware) or ""
-            readings.append(Reading(Quantity.DEVICE_INFO, 1, (npu.name, npu.model, self.name, firmware)))
+            readings.append(Device(npu.name, npu.model, self.name, firmware).reading())
             awake = is_awake(npu.folder)
             celsius = self._spaced[npu.address].read(npu.folder, now, partial(self._temperature, npu))
             readings += readings_of(

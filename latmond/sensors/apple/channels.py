@@ -5,8 +5,9 @@ import struct
 from typing import NamedTuple
 
 from latmond.children.supervisor import Message
+from latmond.model.devices import CPU, FIRST_GPU, FIRST_NPU
 
-CPU, GPU, NPU, DRAM = "cpu", "gpu0", "npu0", "dram"
+DRAM = "dram"
 
 _ENERGY, _PMP = "Energy Model", ("PMP", "PMP0", "PMP1")
 _DIE = r"(DIE_\d+_|DIE\d+ )"
@@ -17,11 +18,11 @@ _JOULES = {"J": 1.0, "mJ": 1e-3, "uJ": 1e-6, "µJ": 1e-6, "nJ": 1e-9, "pJ": 1e-1
 
 _RAILS: dict[str, list[tuple[tuple[str, ...], str]]] = {
     CPU: [((_ENERGY,), "CPU Energy"), ((_ENERGY,), f"{_DIE}CPU Energy")],
-    GPU: [((_ENERGY,), "GPU Energy"), ((_ENERGY,), f"{_DIE}GPU Energy"), ((_ENERGY,), _GPU), (_PMP, _GPU)],
-    NPU: [((_ENERGY,), _ANE), (_PMP, _ANE)],
+    FIRST_GPU: [*(((_ENERGY,), name) for name in ("GPU Energy", f"{_DIE}GPU Energy", _GPU)), (_PMP, _GPU)],
+    FIRST_NPU: [((_ENERGY,), _ANE), (_PMP, _ANE)],
     DRAM: [((_ENERGY,), _DRAM), (_PMP, _DRAM)],
 }
-"""Groups and whole names, best first. Only one source counts, since the others repeat its energy."""
+"""Each device's energy channels, as groups and a name, best first. They overlap, so only one is used."""
 
 
 def _rail_names(group: str) -> str:
@@ -51,6 +52,8 @@ class Energy(NamedTuple):
 
 
 class Counters(NamedTuple):
+    """One reply from IOReport."""
+
     awake: float
     """Seconds since boot, without sleep."""
     asleep: float

@@ -49,7 +49,7 @@ _REGISTRY: Signatures = {
 def bind(path: str, signatures: Signatures) -> SimpleNamespace:
     """Only the declared functions, since an undeclared one would cut pointers to 32 bits."""
     try:
-        library = ctypes.CDLL(path)
+        library = ctypes.CDLL(path, use_errno=True)
         functions = {name: library[name] for name in signatures}
     except (OSError, AttributeError) as error:
         raise UnavailableError(f"cannot use {path}: {error}") from error

@@ -4,10 +4,11 @@ from contextlib import suppress
 
 from latmond.children.supervisor import Message
 from latmond.core.text import clean
+from latmond.model.devices import FIRST_GPU, Device
 from latmond.model.readings import MemoryUse, Reading, Sample, UnavailableError
 from latmond.model.readings import Quantity as Q
 from latmond.sensors.apple.memory import available_bytes
-from latmond.sensors.apple.metal import GPU, POOL, MetalSensor
+from latmond.sensors.apple.metal import POOL, MetalSensor
 from latmond.sensors.apple.processes import AppleTable
 from latmond.sensors.apple.system import SystemReader
 from latmond.sensors.helper import Link
@@ -50,14 +51,14 @@ class IoregSensor(SystemReader):
         available = None if room is None else available_bytes(self.optional("pages"))
         headroom = None if room is None or available is None else min(room, available)
         readings = (
-            Reading(Q.DEVICE_INFO, 1, (GPU, clean(gpu["model"]), clean(gpu["driver"]), "")),
-            *readings_of({Q.DEVICE_MEMORY_USED: allocated, Q.DEVICE_MEMORY_ACTIVE: in_use}, GPU, POOL),
-            *readings_of({Q.DEVICE_RESETS: gpu["resets"], Q.DEVICE_MEMORY_HEADROOM: headroom}, GPU),
-            *readings_of({Q.DEVICE_CORES: gpu.get("cores") or None}, GPU),
+            Device(FIRST_GPU, clean(gpu["model"]), clean(gpu["driver"])).reading(),
+            *readings_of({Q.DEVICE_MEMORY_USED: allocated, Q.DEVICE_MEMORY_ACTIVE: in_use}, FIRST_GPU, POOL),
+            *readings_of({Q.DEVICE_RESETS: gpu["resets"], Q.DEVICE_MEMORY_HEADROOM: headroom}, FIRST_GPU),
+            *readings_of({Q.DEVICE_CORES: gpu.get("cores") or None}, FIRST_GPU),
             *self._time_by_name(now, gpu["clients"]),
         )
         # Past the limit only the host's memory can run out, and a room of 0 would make any growth a runaway.
-        return Sample(readings, () if allocated is None else (MemoryUse(GPU, allocated, room or None),))
+        return Sample(readings, () if allocated is None else (MemoryUse(FIRST_GPU, allocated, room or None),))
 
     def _time_by_name(self, now: float, clients: list[Message]) -> list[Reading]:
         self._name(clients)
@@ -65,7 +66,7 @@ class IoregSensor(SystemReader):
             ClientTime(
                 client["id"],
                 self._names.get(client["id"]) or process_name(client["name"].encode(), ()),
-                GPU,
+                FIRST_GPU,
                 client["nanoseconds"] / 1e9,
             )
             for client in clients
@@ -75,7 +76,7 @@ class IoregSensor(SystemReader):
         return [Reading(Q.PROCESS_ENGINE, s, key) for key, s in seconds.items() if key[0] in chosen]
 
     def _name(self, clients: list[Message]) -> None:
-        """As the process sensor would. The registry's own names are cut short, and tell no script."""
+        """Names clients as the process sensor does, since the registry cuts names and omits scripts."""
         self._names = {c["id"]: self._names[c["id"]] for c in clients if c["id"] in self._names}
         if new := {c["id"]: c["pid"] for c in clients if c["id"] not in self._names}:
             table = AppleTable(self._processes)

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from latmond.model.devices import FIRST_GPU, FIRST_NPU, Device
 from latmond.model.readings import Quantity, Reading, Sample, UnavailableError
-from latmond.sensors.apple.channels import GPU, NPU, REQUEST, Counters, Key, States, parse_report
+from latmond.sensors.apple.channels import REQUEST, Counters, Key, States, parse_report
 from latmond.sensors.apple.rails import Rails
 from latmond.sensors.helper import Connect
 from latmond.sensors.range_check import RangeCheck
@@ -32,8 +33,8 @@ class IOReportSensor:
             raise UnavailableError("IOReport has no energy or activity channels that latmond knows")
         self._last = report
         readings: list[Reading] = []
-        if NPU in report.rails or report.neural_clusters:
-            readings.append(Reading(Quantity.DEVICE_INFO, 1, (NPU, "Apple Neural Engine", "", "")))
+        if FIRST_NPU in report.rails or report.neural_clusters:
+            readings.append(Device(FIRST_NPU, "Apple Neural Engine").reading())
         if before and abs(report.asleep - before.asleep) < _SLEEP_SECONDS:
             readings += self._activity(before, report)
         else:
@@ -49,9 +50,9 @@ class IOReportSensor:
         if gpu := _busiest(_spent(before.gpus, report.gpus, self._ranges)):
             share, states = gpu
             clock = _mean_clock(states, report.gpu_clocks)
-            yield from readings_of({Quantity.DEVICE_BUSY: share, Quantity.DEVICE_CLOCK: clock}, GPU)
+            yield from readings_of({Quantity.DEVICE_BUSY: share, Quantity.DEVICE_CLOCK: clock}, FIRST_GPU)
         if cluster := _busiest(_spent(before.neural_clusters, report.neural_clusters, self._ranges)):
-            yield Reading(Quantity.DEVICE_BUSY, cluster[0], (NPU,))
+            yield Reading(Quantity.DEVICE_BUSY, cluster[0], (FIRST_NPU,))
 
 
 def _spent(before: Mapping[Key, States], after: Mapping[Key, States], ranges: RangeCheck) -> list[States]:

@@ -6,15 +6,14 @@ import os
 import struct
 from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_uint32, c_uint64, c_void_p
 from functools import cache
-from typing import Any
 
 from latmond.core.units import KIB
-from latmond.model.readings import UnavailableError
+from latmond.sensors.apple.frameworks import Signatures, bind
 
 PATH_VARIABLE = "_LATMOND_LIBSYSTEM"
 _PATH = "/usr/lib/libSystem.B.dylib"
 
-_SIGNATURES: dict[str, tuple[Any, ...]] = {
+_SIGNATURES: Signatures = {
     "sysctlbyname": (c_int, c_char_p, c_void_p, POINTER(c_size_t), c_void_p, c_size_t),
     "sysctl": (c_int, POINTER(c_int), c_uint32, c_void_p, POINTER(c_size_t), c_void_p, c_size_t),
     "notify_register_check": (c_uint32, c_char_p, POINTER(c_int)),
@@ -29,7 +28,6 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "proc_pidpath": (c_int, c_int, c_void_p, c_uint32),
     "proc_name": (c_int, c_int, c_void_p, c_uint32),
 }
-"""The result's type, then the arguments'."""
 
 _HOST_VM_INFO64, _VM_INFO_WORDS, _MIG_ARRAY_TOO_LARGE = 4, 38, -307
 _VM_FIELDS = {
@@ -76,13 +74,7 @@ def parse_arguments(data: bytes) -> list[bytes]:
 
 class LibSystem:
     def __init__(self, path: str) -> None:
-        try:
-            self._library = ctypes.CDLL(path, use_errno=True)
-            for name, (result, *arguments) in _SIGNATURES.items():
-                function = getattr(self._library, name)
-                function.restype, function.argtypes = result, arguments
-        except (OSError, AttributeError) as error:
-            raise UnavailableError(f"cannot load {path}") from error
+        self._library = bind(path, _SIGNATURES)
         self._host = self._library.mach_host_self()  # Once: each call takes a reference to the port.
         self._tokens: dict[str, c_int] = {}
         # Far more than any structure needs, since `proc_pid_rusage` is told no length.

@@ -1,13 +1,14 @@
 """The GPU's memory limit. It is no fixed share of RAM, so only Metal can tell."""
 
 from latmond.core.backoff import Backoff
+from latmond.model.devices import FIRST_GPU
 from latmond.model.readings import Quantity, Reading, Sample, UnavailableError
 from latmond.sensors.apple.system import SystemReader
 from latmond.sensors.files import MAX_MEMORY_BYTES
 from latmond.sensors.helper import Link
 
 METAL = "latmond.sensors.apple.metal_child"
-GPU, POOL = "gpu0", "unified"
+POOL = "unified"
 
 
 class MetalSensor(SystemReader):
@@ -16,7 +17,7 @@ class MetalSensor(SystemReader):
     def __init__(self, system: Link, metal: Link) -> None:
         super().__init__(system)
         self.limit: int | None = None
-        """Other threads may read it."""
+        """The ioreg sensor reads this from its own thread."""
         self._metal = metal
         self._override: int | None = None
         self._backoff = Backoff(first=10, limit=1800)
@@ -35,7 +36,7 @@ class MetalSensor(SystemReader):
                 self._error = error
                 raise
             self._backoff.succeeded(now)
-        return Sample((Reading(Quantity.DEVICE_MEMORY_LIMIT, self.limit, (GPU, POOL)),))
+        return Sample((Reading(Quantity.DEVICE_MEMORY_LIMIT, self.limit, (FIRST_GPU, POOL)),))
 
     def _ask(self) -> int:
         try:

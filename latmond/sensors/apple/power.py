@@ -1,11 +1,11 @@
 """What holds a Mac's chip back: heat, the battery and the power mode."""
 
+from latmond.model.devices import SOC
 from latmond.model.readings import Quantity, Reading, Sample
 from latmond.sensors.apple.system import SystemReader
 from latmond.sensors.helper import Link
 from latmond.sensors.throttling import ThrottledTime
 
-_SOC = "soc"
 _HEAVY, _SLEEPING = 2, 4
 _EXTERNAL_POWER, _VALID, _HAS_BATTERY = 1 << 16, 1 << 19, 1 << 22
 
@@ -25,7 +25,7 @@ class ThermalSensor(SystemReader):
             engaged["thermal"] = level >= _HEAVY
         finally:
             seconds = self._throttled.update(now, {}, engaged)  # An outage is not time throttled.
-        throttled = Reading(Quantity.DEVICE_THROTTLED, seconds["thermal"], (_SOC, "thermal"))
+        throttled = Reading(Quantity.DEVICE_THROTTLED, seconds["thermal"], (SOC, "thermal"))
         return Sample((Reading(Quantity.THERMAL_PRESSURE_LEVEL, level), throttled))
 
 
@@ -44,4 +44,4 @@ class PowerModeSensor(SystemReader):
 
     def read(self, now: float) -> Sample:
         mode = next((mode for mode in ("low_power", "high_power") if self.require(mode)), "automatic")
-        return Sample((Reading(Quantity.DEVICE_POWER_MODE, 1, (_SOC, mode)),))
+        return Sample((Reading(Quantity.DEVICE_POWER_MODE, 1, (SOC, mode)),))

@@ -33,13 +33,13 @@ def _process(row: Message, tick_seconds: float | None) -> Process:
 
 
 class AppleTable:
-    """A look takes one request, and a second if it finds an interpreter that has no name yet."""
+    """A read takes one request, and a second if it finds an interpreter that has no name yet."""
 
     pool = "footprint"
 
     def __init__(self, link: Link) -> None:
         self.unreadable: int | None = None
-        """In the last look at all of them."""
+        """How many processes belonged to other users at the last full scan."""
         self._link = link
         self._interpreters: list[int] = []
         self._arguments: dict[str, list[str]] | None = None

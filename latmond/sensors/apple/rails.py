@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from latmond.model.devices import CPU, FIRST_GPU, FIRST_NPU
 from latmond.model.readings import Quantity, Reading
-from latmond.sensors.apple.channels import CPU, DRAM, GPU, NPU, Counters, Energy, Key
+from latmond.sensors.apple.channels import DRAM, Counters, Energy, Key
 from latmond.sensors.range_check import RangeCheck
 from latmond.sensors.values import readings_of, total
 
@@ -30,7 +31,7 @@ class _Counter:
     def update(
         self, joules: float, stamp: float | None, now: float, may_idle: bool, ranges: RangeCheck
     ) -> float:
-        """The joules to count. `may_idle` says that standing still can be believed."""
+        """The joules to count. With `may_idle`, an unchanged counter means no power and is not stale."""
         polled, self._polled = self._polled, now
         restamped = stamp is not None and stamp != self._stamp
         if joules == self.joules and not (may_idle and (restamped or stamp is None)):
@@ -51,7 +52,7 @@ class _Counter:
 
 
 class Rails:
-    """The totals outlive the counters, so they never go back."""
+    """Each device's energy and power. Its total survives a reset of the counters, and so never falls."""
 
     def __init__(self, ranges: RangeCheck) -> None:
         self._ranges = ranges
@@ -95,7 +96,7 @@ class Rails:
 
 def _may_idle(device: str, key: Key, moved: set[str]) -> bool:
     """A running Mac's CPU and DRAM always draw power, so when they stand still the counters are frozen."""
-    if device in (GPU, NPU):
+    if device in (FIRST_GPU, FIRST_NPU):
         # `GPU Energy` comes from the GPU's own driver, which does not freeze with the rest.
         return key[1].endswith("GPU Energy") or bool(moved & {CPU, DRAM})
     return device in moved

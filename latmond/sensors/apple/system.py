@@ -1,4 +1,4 @@
-"""The line to the child that answers for the host, which several sensors share."""
+"""The link to the child that answers for the host, which several sensors share."""
 
 import threading
 from contextlib import suppress
@@ -28,6 +28,8 @@ class SharedLink:
 
 
 class SystemReader:
+    """The base of the sensors that ask `system_child` for values."""
+
     def __init__(self, system: Link) -> None:
         self._system = system
 

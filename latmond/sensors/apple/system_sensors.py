@@ -24,7 +24,7 @@ from latmond.sensors.options import SensorOptions
 def apple_sensors(
     options: SensorOptions, connect: Connect, fallback: Callable[[], MemorySizes] = psutil_memory
 ) -> list[Sensor]:
-    """Every input but `fallback` comes through a link."""
+    """Every input but `fallback` comes through `connect`, so that a capture can record it."""
     # Reading a command line can wait on the process that owns it, so processes have a child apart.
     system, processes = SharedLink(connect(SYSTEM)), SharedLink(connect(PROCESSES))
     metal = MetalSensor(system, connect(METAL))

@@ -42,7 +42,7 @@ class SpacedReads(Generic[T]):
         self._last: T | None = None
 
     def read(self, folder: Path, now: float, gauges: Callable[[], T]) -> T | None:
-        """What `gauges` gives, or lately gave. None while the device sleeps."""
+        """The result of `gauges`, which may be a few seconds old. None while the device sleeps."""
         if is_awake(folder) is False:
             self._last = None
             return None

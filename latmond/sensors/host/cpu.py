@@ -2,7 +2,6 @@
 
 import platform
 import re
-import subprocess
 from typing import NamedTuple, Protocol
 
 import psutil
@@ -10,12 +9,12 @@ import psutil
 from latmond.core.rates import rate
 from latmond.core.text import clean
 from latmond.core.units import KIB
-from latmond.model.readings import Quantity, Reading, Sample
+from latmond.model.devices import CPU, Device
+from latmond.model.readings import Quantity, Sample
 from latmond.sensors.files import parse_count, read_head, read_required
+from latmond.sensors.host.system import sysctl
 from latmond.sensors.options import SensorOptions
 from latmond.sensors.values import readings_of
-
-DEVICE = "cpu"
 
 
 class CpuTimes(NamedTuple):
@@ -70,12 +69,7 @@ class PsutilCpu:
         return CpuTimes(times.user + times.nice + times.system, times.idle, psutil.cpu_count())
 
     def model(self) -> str | None:
-        command = ["/usr/sbin/sysctl", "-n", "machdep.cpu.brand_string"]
-        try:
-            brand = subprocess.run(command, capture_output=True, timeout=2, check=True).stdout
-        except (OSError, subprocess.SubprocessError):
-            brand = b""
-        return clean(brand) or clean(platform.machine())
+        return sysctl("machdep.cpu.brand_string") or clean(platform.machine())
 
 
 class CpuSensor:
@@ -93,9 +87,9 @@ class CpuSensor:
         if last and times.idle >= last.idle:
             busy = rate(last.busy, times.busy, (times.busy - last.busy) + (times.idle - last.idle))
         readings = readings_of({Quantity.CPU_CORES: times.cores}) + readings_of(
-            {Quantity.DEVICE_BUSY: busy}, DEVICE
+            {Quantity.DEVICE_BUSY: busy}, CPU
         )
         self._model = self._model or self._source.model()
         if self._model:
-            readings += (Reading(Quantity.DEVICE_INFO, 1, (DEVICE, self._model, "", "")),)
+            readings += (Device(CPU, self._model).reading(),)
         return Sample(readings)

@@ -33,7 +33,7 @@ def valid_size(size: int | None, limit: int | None = None) -> int | None:
 
 
 def parse_meminfo(data: bytes, uncounted: Callable[[Mapping[str, int]], int] = lambda _: 0) -> MemorySizes:
-    """`uncounted` finds, from the rows, any more memory that can be had."""
+    """`uncounted` takes meminfo's rows, and gives the reclaimable bytes that MemAvailable leaves out."""
     sizes = parse_counts(data)
     total = valid_size(sizes.get("MemTotal")) or None
     swap_total = valid_size(sizes.get("SwapTotal"))

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from latmond.model.devices import SOC
 from latmond.model.readings import Quantity, Reading, Sample, UnavailableError
 from latmond.sensors.files import read_optional
 from latmond.sensors.options import SensorOptions
@@ -42,7 +43,7 @@ class PowerSupplySensor:
         if readings:
             readings += (Reading(Quantity.HAS_BATTERY, 1),)
         if profile := _word(self._sysfs / PROFILE):
-            readings += (Reading(Quantity.DEVICE_POWER_MODE, 1, ("soc", profile)),)
+            readings += (Reading(Quantity.DEVICE_POWER_MODE, 1, (SOC, profile)),)
         if not readings:
             raise UnavailableError("no battery and no power profile")
         return Sample(readings)

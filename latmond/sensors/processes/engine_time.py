@@ -20,10 +20,10 @@ class ClientTime(NamedTuple):
 
 
 class EngineTime:
-    """Adds each client's growth to its name's counter, which so survives a client's end."""
+    """Adds each client's growth to a counter for its process name, which does not fall when it ends."""
 
     def __init__(self, *, dips_recover: bool) -> None:
-        """Linux lets a client's figure dip for a while. On a Mac, what leaves the figure is gone."""
+        """`dips_recover` says that a counter which falls will rise back, as on Linux but not on a Mac."""
         self._dips_recover = dips_recover
         self._clients: dict[Hashable, _Seen] = {}
         self._totals: dict[tuple[str, str], _Seen] = {}

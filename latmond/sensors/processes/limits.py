@@ -19,7 +19,7 @@ _REFRESH_SCANS = 4  # Mounts hardly ever change.
 
 
 class CgroupLimits(NamedTuple):
-    """The worst among a name's processes, and among their groups' ancestors."""
+    """The tightest limits on the processes of one name, counting those of their cgroups' ancestors."""
 
     room_bytes: int | None = None
     throttled_ratio: float | None = None

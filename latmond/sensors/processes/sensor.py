@@ -15,7 +15,7 @@ from latmond.sensors.processes.table import Process, ProcessTable
 from latmond.sensors.values import readings_of, total
 
 _FOLLOWED = 32
-"""The largest of one name. Any others that used no CPU are taken as unchanged until the next scan."""
+"""How many of one name's largest processes are read at each sample. Its idle others wait for a scan."""
 
 
 class _Observed(NamedTuple):
@@ -48,11 +48,14 @@ class ProcessSensor:
         else:
             observed = self._observe(now, self._pids)
             self._observed.update(observed)
-        tracked: dict[str, list[_Observed]] = defaultdict(list)
+        return self._sample(now, self._tracked(observed))
+
+    def _tracked(self, observed: Mapping[int, _Observed]) -> dict[str, list[_Observed]]:
+        named = defaultdict(list)
         for each in observed.values():
             if each.name in self._names:
-                tracked[each.name].append(each)
-        return self._sample(now, tracked)
+                named[each.name].append(each)
+        return named
 
     def _observe(self, now: float, pids: Iterable[int] | None) -> dict[int, _Observed]:
         observed = {}
@@ -67,12 +70,8 @@ class ProcessSensor:
         observed = self._observe(now, None)
         elapsed = 0.0 if self._scanned_at is None else now - self._scanned_at
         self._names = self._choose(observed.values(), elapsed or 1.0)
-        named: dict[str, list[_Observed]] = defaultdict(list)
-        for each in observed.values():
-            if each.name in self._names:
-                named[each.name].append(each)
         self._pids, self._idle = [], {}
-        for name, own in named.items():
+        for name, own in self._tracked(observed).items():
             own.sort(key=lambda each: -(each.process.memory_bytes or 0))
             self._idle[name] = [each for each in own[_FOLLOWED:] if each.cores == 0]
             self._pids += (

@@ -158,7 +158,7 @@ def test_a_gpu_without_a_vulkan_driver(host):
     finding = json.loads(result.stdout)["findings"][0]
     assert result.returncode == 1
     assert finding["cause"].startswith("decode and prefill cannot run on gpu0: Vulkan finds no gpu0")
-    assert finding["fix"] == "Install libvulkan1 and mesa-vulkan-drivers."
+    assert "install libvulkan1 and mesa-vulkan-drivers" in finding["cause"]
 
 
 @linux_only  # A Mac is told of the `coreml` extra.
