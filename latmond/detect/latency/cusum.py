@@ -12,8 +12,6 @@ FULL_WEIGHT = 0.55  # a probe counts in full once it differs from the step thres
 LASTING_LIMIT = 80.0  # by how many the slow probes must outnumber the others
 STALL_LIMIT = 11.0  # a log likelihood ratio: six stalls close together, where they are normally rare
 USUAL_STALL_RATES = (0.02, 0.2)
-MIN_BAD_STALL_RATE = 0.15
-BAD_STALL_FACTOR = 3.0
 SUSPECT = 0.4  # a sum that has come this far makes the verdict suspect
 LASTING_DOUBT = 0.05  # learning stops this early, or the slow probes would raise their own threshold
 
@@ -44,7 +42,7 @@ class Onset:
         self._step.add(clamp(step, *STEP_WEIGHTS) / STEP_LIMIT)
         self._lasting.add((1 if excess > thresholds.slow else -1) / LASTING_LIMIT)
         usual = clamp(thresholds.stall_rate, *USUAL_STALL_RATES)
-        bad = max(MIN_BAD_STALL_RATE, BAD_STALL_FACTOR * usual)
+        bad = math.sqrt(usual)  # the rate in an incident: 14% where 2% is usual, and 45% where 20% is
         counts = excess > (thresholds.stall if self._after_stall else thresholds.lone_stall)
         self._after_stall = excess > thresholds.stall
         odds = bad / usual if counts else (1 - bad) / (1 - usual)

@@ -7,17 +7,17 @@ from typing import Any
 LARGEST = 1e30  # keeps every sum and slope finite
 
 
-def numbers(stored: Any, most: int, low: float = 0.0, high: float = LARGEST) -> list[float]:
+def numbers(stored: Any, most: int, low: float = 0.0) -> list[float]:
     if not isinstance(stored, list) or len(stored) > most:
         raise ValueError(f"expected a list of at most {most} numbers")
-    if not all(type(each) in (int, float) and low <= each <= high for each in stored):
-        raise ValueError(f"expected numbers from {low:g} to {high:g}")
+    if not all(type(each) in (int, float) and low <= each <= LARGEST for each in stored):
+        raise ValueError(f"expected numbers from {low:g} to {LARGEST:g}")
     return [float(each) for each in stored]
 
 
-def count(stored: Any, most: float = LARGEST) -> int:
-    if type(stored) is not int or not 0 <= stored <= most:
-        raise ValueError(f"expected a count of at most {most:g}")
+def count(stored: Any) -> int:
+    if type(stored) is not int or not 0 <= stored <= LARGEST:
+        raise ValueError(f"expected a count of at most {LARGEST:g}")
     return stored
 
 

@@ -299,3 +299,7 @@ def test_a_device_that_always_stalled_now_and_then_alarms_when_it_stalls_far_mor
 
 def test_one_stall_during_a_slowdown_is_not_named_spikes():
     assert named(feed(trained(), noisy([2] * 50 + [20] + [2] * 50))) == {Signal.SLOWDOWN}
+
+
+def test_a_slow_first_probe_does_not_hide_an_early_slowdown():
+    assert feed(LatencyDetector(), noisy([8] + [1] * 24 + [2] * 10))[-1].signals
