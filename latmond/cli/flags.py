@@ -21,8 +21,9 @@ ConfigFile = Annotated[
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
-def option(flag: str, metavar: str, text: str, **limits: Any) -> Any:
-    return typer.Option(flag, metavar=metavar, help=text, **limits)
+def option(metavar: str, text: str, *flags: str, **limits: Any) -> Any:
+    """Without a flag, it is named after its parameter."""
+    return typer.Option(*flags, metavar=metavar, help=text, **limits)
 
 
 def _remember(key: str) -> Callable[[typer.Context, str | None], None]:

@@ -23,15 +23,15 @@ _ONLY_FOR = {
 _WITHOUT_A_RUN = ("--fail-if-slower", "--state-dir", "--config", "--json")
 
 
-Device = Annotated[str | None, option("--device", "NAME", "cpu, gpu0 or npu0.")]
-Provider = Annotated[str | None, option("--provider", "NAME", "ONNX: the execution provider.")]
-ComputeUnits = Annotated[str | None, option("--compute-units", "NAME", "Core ML: ane, gpu, cpu or all.")]
-Python = Annotated[str | None, option("--python", "PATH", "Run it in this Python, which needs numpy.")]
-ModelName = Annotated[str | None, option("--model", "NAME", "What an LLM server or a bare backend runs.")]
-Tokens = Annotated[int, option("--tokens", "N", "LLM: the tokens of one completion.", min=2, max=512)]
-Axes = Annotated[list[str] | None, option("--axis", "NAME=N", "The size of a dynamic axis. Repeatable.")]
-Threads = Annotated[int | None, option("--threads", "N", "On the CPU. A model gets 1.", min=1, max=1024)]
-Timeout = Annotated[str, option("--timeout", "DURATION", "For loading, and for one run.")]
+Device = Annotated[str | None, option("NAME", "cpu, gpu0 or npu0.")]
+Provider = Annotated[str | None, option("NAME", "ONNX: the execution provider.")]
+ComputeUnits = Annotated[str | None, option("NAME", "Core ML: ane, gpu, cpu or all.")]
+Python = Annotated[str | None, option("PATH", "Run it in this Python, which needs numpy.")]
+ModelName = Annotated[str | None, option("NAME", "What an LLM server or a bare backend runs.")]
+Tokens = Annotated[int, option("N", "LLM: the tokens of one completion.", min=2, max=512)]
+Axes = Annotated[list[str] | None, option("NAME=N", "The size of a dynamic axis. Repeatable.")]
+Threads = Annotated[int | None, option("N", "On the CPU. A model gets 1.", min=1, max=1024)]
+Timeout = Annotated[str, option("DURATION", "For loading, and for one run.")]
 
 
 def axis_size(flag: str, text: str) -> int:

@@ -3,12 +3,9 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from latmond.cli.flags import option
 
-StateDir = Annotated[
-    str | None,
-    typer.Option("--state-dir", metavar="PATH", help="By default the settings', or the system service's."),
-]
+StateDir = Annotated[str | None, option("PATH", "By default the settings', or the system service's.")]
 
 
 def state_folder(given: str | None, config: Path | None) -> Path:

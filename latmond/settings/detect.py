@@ -44,11 +44,11 @@ class Detect(Section):
     objectives: Objectives = Field(default={})
     """Latencies that canaries must keep under any load, such as `decode=20ms,gpu0/prefill=5ms`."""
     max_cv: Threshold | None = None
-    """Raises an alarm when the standard deviation exceeds this share of the mean. A common value is 0.3."""
+    """If set, raises an alarm when the standard deviation exceeds this share of the mean, such as 0.3."""
     max_slope: Threshold | None = None
-    """Raises an alarm when recent probes rise by more than this share of their mean, such as 0.1."""
+    """If set, raises an alarm when recent probes rise by more than this share of their mean, such as 0.1."""
     max_spike: Threshold | None = None
-    """Raises an alarm when a probe takes this many times the mean. A common value is 2."""
+    """If set, raises an alarm when a probe takes this many times the mean, such as 2."""
 
     def options(self, canary: str = "", device: str = "") -> LatencyOptions:
         objective = self.objectives.get(f"{device}/{canary}") or self.objectives.get(canary)

@@ -115,7 +115,7 @@ def test_energy_needs_a_known_power(ask):
 def test_an_ascii_terminal_gets_no_traceback(run, monkeypatch):
     monkeypatch.setattr(sys, "stdout", out := io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True))
     assert run("predict --device m1 --flops 1M --bytes 1kB --watts 1")[0] == 0
-    assert b"?s" in out.buffer.getvalue()
+    assert rb"\xb5s" in out.buffer.getvalue()
 
 
 def test_the_users_devices(ask):

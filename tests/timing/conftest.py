@@ -3,7 +3,7 @@ import threading
 import pytest
 
 from latmond import timing
-from latmond.timing import _timer, _wrappers
+from latmond.timing import _timer
 
 
 class Clock(threading.local):
@@ -27,6 +27,5 @@ def _fresh():
 @pytest.fixture
 def clock(monkeypatch):
     clock = Clock()
-    for module in (_timer, _wrappers):
-        monkeypatch.setattr(module, "perf_counter", lambda: clock.now)
+    monkeypatch.setattr(_timer, "perf_counter", lambda: clock.now)
     return clock

@@ -6,12 +6,12 @@ import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from latmond.cli.flags import AsJson
-from latmond.cli.streams import tolerate_ascii, warn
+from latmond.cli.flags import AsJson, option
+from latmond.cli.streams import warn
 from latmond.core.errors import InputError
 from latmond.core.units import parse_duration, parse_size
 from latmond.workbench.analyze.series.model import DateOrder, Decimal, Hints, Series, SeriesKind, Unit
@@ -20,10 +20,6 @@ if TYPE_CHECKING:
     from latmond.workbench.analyze.judge import Analysis
 
 Sources = list[tuple[str, Callable[[], bytes]]]
-
-
-def _option(metavar: str, text: str) -> Any:
-    return typer.Option(metavar=metavar, help=text)
 
 
 def _amount(flag: str, text: str | None, parse: Callable[[str], float], least: float = 1e-9) -> float | None:
@@ -104,29 +100,25 @@ def analyze(
     kind: Annotated[
         SeriesKind | None, typer.Option(help="What the numbers are, if the file does not say.")
     ] = None,
-    unit: Annotated[
-        str | None, typer.Option("--unit", metavar="UNIT", help="Such as ms, tokens/s or MiB.")
-    ] = None,
+    unit: Annotated[str | None, option("UNIT", "Such as ms, tokens/s or MiB.", "--unit")] = None,
     column: Annotated[
-        list[str] | None, _option("NAME", "Judge only this, by name or number. Repeatable.")
+        list[str] | None, option("NAME", "Judge only this, by name or number. Repeatable.")
     ] = None,
-    time_column: Annotated[str | None, _option("NAME", "The column that holds the times.")] = None,
-    split_by: Annotated[list[str] | None, _option("NAME", "A series for each value in this column.")] = None,
+    time_column: Annotated[str | None, option("NAME", "The column that holds the times.")] = None,
+    split_by: Annotated[list[str] | None, option("NAME", "A series for each value in this column.")] = None,
     interval: Annotated[
-        str | None, _option("DURATION", "The time between rows, in place of the file's.")
+        str | None, option("DURATION", "The time between rows, in place of the file's.")
     ] = None,
     decimal: Annotated[Decimal | None, typer.Option(help="The decimal mark in 1,234.")] = None,
     dates: Annotated[DateOrder | None, typer.Option(help="How to read 01/02/2025.")] = None,
-    sensitivity: Annotated[float, _option("NUMBER", "From 0.25 to 4. At 2, half the slowdown counts.")] = 1.0,
-    objective: Annotated[
-        str | None, _option("DURATION", "A latency that must be kept, such as 20ms.")
-    ] = None,
-    memory_limit: Annotated[str | None, _option("SIZE", "Gives a leak its time to exhaustion.")] = None,
-    prometheus: Annotated[str | None, _option("URL", "Ask this Prometheus.")] = None,
-    query: Annotated[str | None, _option("PROMQL", "What to ask it.")] = None,
-    since: Annotated[str | None, _option("DURATION", "How far back.  [default: 24h]")] = None,
-    step: Annotated[str | None, _option("DURATION", "Between its samples.  [default: 15s or more]")] = None,
-    plot: Annotated[Path | None, _option("FILE", "Draw the series, as PNG, SVG or PDF.")] = None,
+    sensitivity: Annotated[float, option("NUMBER", "From 0.25 to 4. At 2, half the slowdown counts.")] = 1.0,
+    objective: Annotated[str | None, option("DURATION", "A latency that must be kept, such as 20ms.")] = None,
+    memory_limit: Annotated[str | None, option("SIZE", "Gives a leak its time to exhaustion.")] = None,
+    prometheus: Annotated[str | None, option("URL", "Ask this Prometheus.")] = None,
+    query: Annotated[str | None, option("PROMQL", "What to ask it.")] = None,
+    since: Annotated[str | None, option("DURATION", "How far back.  [default: 24h]")] = None,
+    step: Annotated[str | None, option("DURATION", "Between its samples.  [default: 15s or more]")] = None,
+    plot: Annotated[Path | None, option("FILE", "Draw the series, as PNG, SVG or PDF.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Run the daemon's detectors over recorded series. Exits with 1 on a finding."""
@@ -144,7 +136,6 @@ def analyze(
     sources = _sources(files or [], prometheus, query, since, step)
     if plot:
         check(plot)
-    tolerate_ascii()
     status = count = 0
     drawn: list[tuple[str, Analysis]] = []
     for name, result in _results(sources, hints, judge):

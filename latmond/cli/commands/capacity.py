@@ -4,21 +4,15 @@ import json
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
-from latmond.cli.flags import AsJson
+from latmond.cli.flags import AsJson, option
 from latmond.cli.numbers import whole
 
-Sysfs = Annotated[
-    Path, typer.Option("--path.sysfs", envvar="LATMOND_PATH_SYSFS", metavar="PATH", help="Where /sys is.")
-]
-Procfs = Annotated[
-    Path, typer.Option("--path.procfs", envvar="LATMOND_PATH_PROCFS", metavar="PATH", help="Where /proc is.")
-]
+Sysfs = Annotated[Path, option("PATH", "Where /sys is.", "--path.sysfs", envvar="LATMOND_PATH_SYSFS")]
+Procfs = Annotated[Path, option("PATH", "Where /proc is.", "--path.procfs", envvar="LATMOND_PATH_PROCFS")]
 
 
 def capacity(
-    context: Annotated[str, typer.Option(metavar="TOKENS", help="Leave room for this KV cache.")] = "4096",
+    context: Annotated[str, option("TOKENS", "Leave room for this KV cache.")] = "4096",
     sysfs: Sysfs = Path("/sys"),
     procfs: Procfs = Path("/proc"),
     as_json: AsJson = False,

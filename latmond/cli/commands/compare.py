@@ -12,7 +12,7 @@ from latmond.cli.flags import AsJson, ConfigFile, option
 from latmond.cli.measuring import measuring
 from latmond.cli.numbers import span
 from latmond.cli.state import StateDir
-from latmond.cli.streams import tolerate_ascii, warn
+from latmond.cli.streams import warn
 from latmond.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -70,16 +70,16 @@ def compare(
         ),
     ],
     backend: Annotated[
-        list[str] | None, option("--backend", "NAME,...", "Run each target on these, such as numpy,mlx:gpu0.")
+        list[str] | None, option("NAME,...", "Run each target on these, such as numpy,mlx:gpu0.")
     ] = None,
     fail_if_slower: Annotated[
-        str | None, option("--fail-if-slower", "PERCENT", "Exit with 1 if one is this much slower than A.")
+        str | None, option("PERCENT", "Exit with 1 if one is this much slower than A.")
     ] = None,
-    rounds: Annotated[int, option("--rounds", "N", "Each has fresh processes.", min=3, max=1000)] = 8,
-    duration: Annotated[str, option("--duration", "DURATION", "How long to time each, in all.")] = "2s",
+    rounds: Annotated[int, option("N", "Each has fresh processes.", min=3, max=1000)] = 8,
+    duration: Annotated[str, option("DURATION", "How long to time each, in all.", "--duration")] = "2s",
     device: shared.Device = None,
-    batch: Annotated[str | None, option("--batch", "N", "As for `profile`.")] = None,
-    size: Annotated[str | None, option("--size", "N", "As for `profile`.")] = None,
+    batch: Annotated[str | None, option("N", "As for `profile`.")] = None,
+    size: Annotated[str | None, option("N", "As for `profile`.")] = None,
     threads: shared.Threads = None,
     axis: shared.Axes = None,
     provider: shared.Provider = None,
@@ -125,7 +125,6 @@ def compare(
     standings = rank(entries)
     beyond = [each for each in standings if limit is not None and each.slower_than(limit)]
     slower = [each for each in beyond if each.speedup and each.speedup.verdict == "slower"]
-    tolerate_ascii()
     print(json.dumps(as_object(standings, slower))) if as_json else show_standings(standings)
     for each in beyond:
         doubt = "" if each in slower else ", but that is within the noise, so it passes"

@@ -1,12 +1,12 @@
 """`latmond config check` and `latmond config show`."""
 
 import json
-import sys
 from collections.abc import Iterable
 from typing import Annotated
 
 import typer
 
+from latmond.cli import streams
 from latmond.cli.flags import AsJson, ConfigFile, SettingsCommand, load_settings
 from latmond.core.errors import InputError
 from latmond.core.text import MESSAGE_LIMIT, clean
@@ -17,7 +17,7 @@ app = typer.Typer(help="Check and show the settings.", no_args_is_help=True)
 
 def warn(warnings: Iterable[str]) -> None:
     for warning in warnings:
-        print(f"latmond: warning: {clean(warning, 1000)}", file=sys.stderr)
+        streams.warn(f"warning: {warning}")
 
 
 @app.command(cls=SettingsCommand)

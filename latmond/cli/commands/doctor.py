@@ -7,15 +7,12 @@ from typing import Annotated
 
 import typer
 
-from latmond.cli.flags import AsJson, ConfigFile, load_settings
+from latmond.cli.flags import AsJson, ConfigFile, load_settings, option
 from latmond.cli.measuring import canaries_paused
 from latmond.core.text import MESSAGE_LIMIT, clean
 
 Capture = Annotated[
-    Path | None,
-    typer.Option(
-        metavar="FILE", help="Also save every sensor's raw inputs, without private names, to a new file."
-    ),
+    Path | None, option("FILE", "Also save every sensor's raw inputs, without private names, to a new file.")
 ]
 
 

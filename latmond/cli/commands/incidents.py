@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from latmond.cli.flags import AsJson, ConfigFile
+from latmond.cli.flags import AsJson, ConfigFile, option
 from latmond.cli.numbers import duration
 from latmond.cli.state import StateDir, stored_folder
 from latmond.cli.streams import warn
@@ -40,9 +40,7 @@ def _account(incident: Incident) -> str:
 
 
 def incidents(
-    since: Annotated[
-        str | None, typer.Option(metavar="DURATION", help="Only the last 24h, 7d or so.")
-    ] = None,
+    since: Annotated[str | None, option("DURATION", "Only the last 24h, 7d or so.")] = None,
     kind: Annotated[Kind | None, typer.Option(case_sensitive=False, help="Only this kind.")] = None,
     limit: Annotated[int, typer.Option(min=0, metavar="N", help="The most to show; 0 for all.")] = 50,
     state_dir: StateDir = None,

@@ -5,16 +5,15 @@ import os
 from collections.abc import Collection
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from latmond.cli.flags import AsJson, ConfigFile
+from latmond.cli.flags import AsJson, ConfigFile, option
 from latmond.cli.measuring import canaries_paused
 from latmond.cli.numbers import LEAST_MEMORY, as_sold, count, size, whole
 from latmond.cli.profile_options import typed_flags
 from latmond.cli.state import StateDir
-from latmond.cli.streams import tolerate_ascii
 from latmond.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -22,10 +21,6 @@ if TYPE_CHECKING:
     from latmond.workbench.predict.roofline import Job
 
 Text = str | None
-
-
-def _option(metavar: str, text: str, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=text)
 
 
 def _own_devices(given: Path | None) -> Path | None:
@@ -92,21 +87,21 @@ def predict(
         Path | None,
         typer.Argument(metavar="[MODEL]", help="A GGUF file, or a Hugging Face config.json or its folder."),
     ] = None,
-    device: Annotated[str, _option("NAME", "Such as strix-halo or m2-max; host is measured.")] = "host",
-    params: Annotated[Text, _option("COUNT", "Parameters, such as 7B, in place of a file.")] = None,
-    active_params: Annotated[Text, _option("COUNT", "Those that a token uses, in a mixture.")] = None,
-    quant: Annotated[Text, _option("TYPE", "Such as int8 or q4_k_m. Default: the file's, or fp16.")] = None,
-    flops: Annotated[Text, _option("COUNT", "For any other model: one inference's, such as 8.2G.")] = None,
-    moved: Annotated[Text, _option("SIZE", "With --flops: what a batch reads.", "--bytes")] = None,
-    prompt: Annotated[Text, _option("TOKENS", "The prompt's length. Default: 512.")] = None,
-    generate: Annotated[Text, _option("TOKENS", "The answer's length. Default: 128.")] = None,
-    context: Annotated[Text, _option("TOKENS", "Held while decoding: prompt and answer, or more.")] = None,
-    batch: Annotated[str, _option("COUNT", "Sequences at once.")] = "1",
-    kv_quant: Annotated[Text, _option("TYPE", "The KV cache's precision. Default: fp16.")] = None,
-    memory: Annotated[Text, _option("SIZE", "The device's memory, of which a model may take 70%.")] = None,
-    memory_limit: Annotated[Text, _option("SIZE", "What a model may take, if you know it.")] = None,
-    watts: Annotated[Text, _option("NUMBER", "The device's power at work, for the energy.")] = None,
-    devices: Annotated[Path | None, _option("FILE", "Your own devices, in TOML.")] = None,
+    device: Annotated[str, option("NAME", "Such as strix-halo or m2-max; host is measured.")] = "host",
+    params: Annotated[Text, option("COUNT", "Parameters, such as 7B, in place of a file.")] = None,
+    active_params: Annotated[Text, option("COUNT", "Those that a token uses, in a mixture.")] = None,
+    quant: Annotated[Text, option("TYPE", "Such as int8 or q4_k_m. Default: the file's, or fp16.")] = None,
+    flops: Annotated[Text, option("COUNT", "For any other model: one inference's, such as 8.2G.")] = None,
+    moved: Annotated[Text, option("SIZE", "With --flops: what a batch reads.", "--bytes")] = None,
+    prompt: Annotated[Text, option("TOKENS", "The prompt's length. Default: 512.")] = None,
+    generate: Annotated[Text, option("TOKENS", "The answer's length. Default: 128.")] = None,
+    context: Annotated[Text, option("TOKENS", "Held while decoding: prompt and answer, or more.")] = None,
+    batch: Annotated[str, option("COUNT", "Sequences at once.")] = "1",
+    kv_quant: Annotated[Text, option("TYPE", "The KV cache's precision. Default: fp16.")] = None,
+    memory: Annotated[Text, option("SIZE", "The device's memory, of which a model may take 70%.")] = None,
+    memory_limit: Annotated[Text, option("SIZE", "What a model may take, if you know it.")] = None,
+    watts: Annotated[Text, option("NUMBER", "The device's power at work, for the energy.")] = None,
+    devices: Annotated[Path | None, option("FILE", "Your own devices, in TOML.")] = None,
     show_list: Annotated[bool, typer.Option("--list", help="List the devices.")] = False,
     state_dir: StateDir = None,
     config: ConfigFile = None,
@@ -156,6 +151,5 @@ def predict(
     else:
         notes = _context_note(context, job), *subject.notes, subject.quant_note
         result = judged(predict_model(subject, chip, job), target, notes)
-    tolerate_ascii()
     print(json.dumps(result, indent=2)) if as_json else show_prediction(result)
     raise typer.Exit(int(result["fits"] is False))

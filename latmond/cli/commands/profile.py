@@ -14,7 +14,7 @@ from latmond.cli import profile_options as shared
 from latmond.cli.flags import AsJson, ConfigFile, option
 from latmond.cli.measuring import measuring
 from latmond.cli.state import StateDir
-from latmond.cli.streams import tolerate_ascii, warn
+from latmond.cli.streams import warn
 from latmond.core.errors import InputError
 from latmond.core.text import describe
 
@@ -103,17 +103,15 @@ def profile(
             "or a folder of them; an LLM server's URL; or module:function.",
         ),
     ],
-    backend: Annotated[str | None, option("--backend", "NAME", "numpy, mlx, vulkan, onnx or coreml.")] = None,
+    backend: Annotated[str | None, option("NAME", "numpy, mlx, vulkan, onnx or coreml.")] = None,
     device: shared.Device = None,
-    batch: Annotated[str | None, option("--batch", "N,...", "Batch sizes to sweep, such as 1,4,16.")] = None,
-    size: Annotated[str | None, option("--size", "N,...", "Widths or input lengths to sweep.")] = None,
-    budget: Annotated[str | None, option("--budget", "DURATION", "For p95.  [default: 100ms]")] = None,
-    memory_budget: Annotated[
-        str | None, option("--memory-budget", "SIZE", "For the peak.  [default: 70% of memory]")
-    ] = None,
-    duration: Annotated[str, option("--duration", "DURATION", "How long to time each.")] = "2s",
-    runs: Annotated[int | None, option("--runs", "N", "In place of --duration.", min=1, max=100_000)] = None,
-    warmup: Annotated[int, option("--warmup", "N", "Untimed runs after the first.", min=0, max=100_000)] = 3,
+    batch: Annotated[str | None, option("N,...", "Batch sizes to sweep, such as 1,4,16.")] = None,
+    size: Annotated[str | None, option("N,...", "Widths or input lengths to sweep.")] = None,
+    budget: Annotated[str | None, option("DURATION", "For p95.  [default: 100ms]")] = None,
+    memory_budget: Annotated[str | None, option("SIZE", "For the peak.  [default: 70% of memory]")] = None,
+    duration: Annotated[str, option("DURATION", "How long to time each.", "--duration")] = "2s",
+    runs: Annotated[int | None, option("N", "In place of --duration.", min=1, max=100_000)] = None,
+    warmup: Annotated[int, option("N", "Untimed runs after the first.", min=0, max=100_000)] = 3,
     threads: shared.Threads = None,
     axis: shared.Axes = None,
     provider: shared.Provider = None,
@@ -122,8 +120,8 @@ def profile(
     model: shared.ModelName = None,
     tokens: shared.Tokens = 32,
     timeout: shared.Timeout = "5m",
-    plot: Annotated[Path | None, option("--plot", "FILE", "Draw it, as PNG, SVG or PDF.")] = None,
-    trace: Annotated[Path | None, option("--trace", "FILE", "Write a timeline for Perfetto.")] = None,
+    plot: Annotated[Path | None, option("FILE", "Draw it, as PNG, SVG or PDF.")] = None,
+    trace: Annotated[Path | None, option("FILE", "Write a timeline for Perfetto.")] = None,
     state_dir: StateDir = None,
     config: ConfigFile = None,
     as_json: AsJson = False,
@@ -156,7 +154,6 @@ def profile(
     with measuring("profile", state_dir, config) as (scratch, show):
         profiles, problems = _measure(targets, effort, sensors, scratch, show)
     if profiles:
-        tolerate_ascii()
         print(json.dumps(as_report(profiles, allowed))) if as_json else show_profiles(profiles, allowed)
         _write(profiles, plot, trace)
     for problem in problems:

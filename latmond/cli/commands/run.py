@@ -6,14 +6,11 @@ from typing import Annotated
 
 import typer
 
-from latmond.cli.flags import ConfigFile, load_settings
+from latmond.cli.flags import ConfigFile, load_settings, option
 from latmond.daemon import logfile
 
 LogFile = Annotated[
-    Path | None,
-    typer.Option(
-        "--log.file", metavar="FILE", readable=False, help="Log here, in at most two files of 5 MiB."
-    ),
+    Path | None, option("FILE", "Log here, in at most two files of 5 MiB.", "--log.file", readable=False)
 ]
 
 

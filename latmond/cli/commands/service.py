@@ -15,10 +15,7 @@ from latmond.core.text import describe
 app = typer.Typer(help="Install, remove or print the systemd or launchd service.", no_args_is_help=True)
 
 User = Annotated[bool, typer.Option("--user", help="A service of your own, which needs no root.")]
-RunAs = Annotated[
-    str | None,
-    typer.Option(metavar="USER", help="On a Mac: whose service it is."),
-]
+RunAs = Annotated[str | None, typer.Option(metavar="USER", help="On a Mac: whose service it is.")]
 
 
 class Manager(StrEnum):

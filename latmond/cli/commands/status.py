@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
-from latmond.cli.flags import AsJson, ConfigFile
+from latmond.cli.flags import AsJson, ConfigFile, option
 from latmond.cli.streams import warn
 from latmond.core.errors import InputError
 
@@ -19,17 +19,14 @@ WATCH_SECONDS = 2.0
 
 Url = Annotated[
     str | None,
-    typer.Option(
-        "--url",
-        envvar="LATMOND_URL",
-        metavar="URL",
-        help="The daemon. By default, where the settings make it listen.",
+    option(
+        "URL", "The daemon. By default, where the settings make it listen.", "--url", envvar="LATMOND_URL"
     ),
 ]
 
 
 def _file(meaning: str) -> Any:
-    return typer.Option(metavar="FILE", readable=False, help=meaning)
+    return option("FILE", meaning, readable=False)
 
 
 def _local_url(config: Path | None) -> str:

@@ -28,14 +28,6 @@ _DTYPES = {
 _TRACED_RUNS = 4
 
 
-def _tensor(argument: Any) -> Tensor:
-    if argument.type not in _DTYPES:
-        raise CanaryError(
-            Reason.BAD_MODEL, f"its input {argument.name} is a {argument.type}, and not numbers"
-        )
-    return Tensor(argument.name, _DTYPES[argument.type], argument.shape)
-
-
 def _declared(arguments: list[Any]) -> list[Tensor]:
     return [Tensor(each.name, _DTYPES.get(each.type, each.type), each.shape or []) for each in arguments]
 
@@ -54,7 +46,11 @@ class OnnxModel(LoadedModel):
             self.session, self._inputs = open_session(canary, path), {"x": self._net.input}
         else:
             self.session = open_session(canary, path := Path(canary.model))
-            tensors = [_tensor(each) for each in self.session.get_inputs()]
+            tensors = _declared(self.session.get_inputs())
+            for tensor in tensors:
+                if tensor.dtype not in _DTYPES.values():
+                    why = f"its input {tensor.name} is a {tensor.dtype}, and not numbers"
+                    raise CanaryError(Reason.BAD_MODEL, why)
             self._inputs = make_inputs(tensors, named_axes(tensors, canary.axes))
             try:
                 began = time.perf_counter()

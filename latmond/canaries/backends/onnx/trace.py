@@ -18,16 +18,13 @@ def _amount(value: Any) -> Any:
     return value
 
 
+def _shapes(node: Event, side: str) -> list[list[int]]:
+    return [[*map(_amount, shape)] for each in node.get(f"{side}_type_shape", ()) for shape in each.values()]
+
+
 def _flops(node: Event) -> int:
     """0 for an operator whose work its shapes do not tell."""
-    inputs, outputs = (
-        [
-            list(map(_amount, shape))
-            for typed in node.get(f"{side}_type_shape", ())
-            for shape in typed.values()
-        ]
-        for side in ("input", "output")
-    )
+    inputs, outputs = _shapes(node, "input"), _shapes(node, "output")
     if len(inputs) < 2 or not outputs or not outputs[0]:
         return 0
     if "MatMul" in node["op_name"] or "Gemm" in node["op_name"]:

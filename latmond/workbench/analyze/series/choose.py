@@ -9,7 +9,8 @@ from latmond.core.text import clean
 from latmond.workbench.analyze.series import names
 from latmond.workbench.analyze.series.clock import is_running_time
 from latmond.workbench.analyze.series.lengths import with_lengths
-from latmond.workbench.analyze.series.model import OTHER, Column, Hints, Series, SeriesKind, Unit
+from latmond.workbench.analyze.series.model import OTHER, Column, Hints, Series, SeriesKind
+from latmond.workbench.analyze.series.names import column_kind, column_unit
 from latmond.workbench.analyze.series.tidy import tidy
 
 _EXAMPLES = "--unit, such as ms, s, tokens/s, bytes or MiB"
@@ -20,13 +21,8 @@ def _listed(columns: Iterable[Column]) -> str:
     return ", ".join(titles[:6]) + (f" and {len(titles) - 6} more" if len(titles) > 6 else "")
 
 
-def _stated(column: Column) -> Unit | None:
-    return column.unit or names.unit_in_name(column.name)
-
-
-def _kind(column: Column) -> SeriesKind | None:
-    unit = _stated(column)
-    return unit.kind if unit else names.kind_in_name(column.name)
+def _is_count(column: Column) -> bool:
+    return names.is_counter(column.name) or names.is_token_count(column.name)
 
 
 def _asked_for(columns: Sequence[Column], wanted: str) -> list[Column]:
@@ -43,15 +39,11 @@ def _asked_for(columns: Sequence[Column], wanted: str) -> list[Column]:
 
 
 def _usable(columns: Sequence[Column], kind: SeriesKind | None) -> list[Column]:
-    known = [column for column in columns if _kind(column) and kind in (None, _kind(column))]
-    unknown = [column for column in columns if not _kind(column) and not _stated(column)]
+    known = [column for column in columns if column_kind(column) and kind in (None, column_kind(column))]
+    unknown = [column for column in columns if not column_kind(column) and not column_unit(column)]
     if len(columns) > 1:
-        unknown = [
-            column
-            for column in unknown
-            if not (names.is_counter(column.name) or names.is_token_count(column.name))
-        ]
-    if kind and not any(map(_stated, known)):
+        unknown = [column for column in unknown if not _is_count(column)]
+    if kind and not any(map(column_unit, known)):
         taken = set(map(id, known + unknown))
         known = [column for column in columns if id(column) in taken]
     if not known and (problem := next((column.problem for column in columns if column.problem), None)):
@@ -72,12 +64,12 @@ def _usable(columns: Sequence[Column], kind: SeriesKind | None) -> list[Column]:
 def _resolve(column: Column, hints: Hints, singled_out: bool) -> Series:
     if column.problem:
         raise InputError(column.problem)
-    name, stated = f"'{clean(column.name)}'", _stated(column)
+    name, stated = f"'{clean(column.name)}'", column_unit(column)
     # --unit overrules the unit in a name if only one column is judged, and never the unit in a cell.
     unit = column.unit or (hints.unit if singled_out else None) or stated or hints.unit
     if unit == OTHER:
         raise InputError(f"{name} is neither latency, throughput nor memory")
-    kind = (unit.kind if unit else None) or hints.kind or _kind(column)
+    kind = (unit.kind if unit else None) or hints.kind or column_kind(column)
     if not kind:
         raise InputError(f"nothing says what {name} measures; pass {_EXAMPLES}")
     if hints.kind not in (None, kind):
@@ -95,11 +87,11 @@ def _notes_on_skipped(columns: Sequence[Column], running: Sequence[Column]) -> l
             "These columns are not judged, because a running time is no latency: {}. See --column."
         ].append(column)
     for column in columns:
-        if column.named and (names.is_counter(column.name) or names.is_token_count(column.name)):
+        if column.named and _is_count(column):
             continue
-        if _kind(column):
+        if column_kind(column):
             reason = "These columns are not judged, because --kind or --unit asks for another kind: {}."
-        elif _stated(column):
+        elif column_unit(column):
             reason = "These columns are not judged, because they hold no latency, throughput or memory: {}."
         else:
             reason = (
@@ -117,7 +109,7 @@ def _with_lengths(chosen: Sequence[Column], columns: Sequence[Column], hints: Hi
     return [
         with_lengths(column, beside)
         if (beside := counts.get((column.group, len(column.values))))
-        and (_kind(column) or hints.wanted) is SeriesKind.LATENCY
+        and (column_kind(column) or hints.wanted) is SeriesKind.LATENCY
         and not names.is_token_count(column.name)
         else column
         for column in chosen
@@ -135,7 +127,7 @@ def choose(columns: Sequence[Column], hints: Hints) -> tuple[list[Series], list[
         running = [column for column in columns if is_running_time(column)]
         taken = set(map(id, running))
         rest = [column for column in columns if id(column) not in taken]
-        if not rest or (running and not hints.wanted and not any(map(_kind, rest))):
+        if not rest or (running and not hints.wanted and not any(map(column_kind, rest))):
             raise InputError(
                 f"{_listed(running)} looks like a running time, not a latency; to judge it, pass --column"
             )
@@ -147,8 +139,8 @@ def choose(columns: Sequence[Column], hints: Hints) -> tuple[list[Series], list[
     problems = []
     seen = Counter[str]()
     singled_out = len({column.name for column in chosen}) == 1
-    bare = [c for c in chosen if not (c.problem or hints.unit or _stated(c))]
-    if bare := [column for column in bare if (hints.kind or _kind(column)) is SeriesKind.MEMORY]:
+    bare = [c for c in chosen if not (c.problem or hints.unit or column_unit(c))]
+    if bare := [column for column in bare if (hints.kind or column_kind(column)) is SeriesKind.MEMORY]:
         # A leak must exceed a minimum number of bytes, so memory cannot be judged without its unit.
         problems.append(
             f"nothing gives the unit of {_listed(bare)}; pass --unit bytes, KiB, MiB, MB or the like"

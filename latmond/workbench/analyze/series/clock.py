@@ -1,6 +1,7 @@
 """Finds the column that tells when each row was measured."""
 
 import math
+import operator
 import re
 from array import array
 from collections.abc import Mapping, Sequence
@@ -38,9 +39,12 @@ def find_column(frame: Frame, wanted: str, option: str) -> int:
     raise InputError(f"{option} {wanted}: there is no such column, only {', '.join(frame.names)}")
 
 
+def rises_and_falls(values: Sequence[float] | Sequence[str]) -> tuple[int, int]:
+    return sum(map(operator.lt, values, values[1:])), sum(map(operator.gt, values, values[1:]))
+
+
 def _in_order(values: Sequence[float], share: float) -> bool:
-    rises = sum(a < b for a, b in pairwise(values))
-    falls = sum(a > b for a, b in pairwise(values))
+    rises, falls = rises_and_falls(values)
     return max(rises, falls) >= max(1, share * (rises + falls))
 
 
@@ -57,8 +61,7 @@ def _ticks_since_1970(value: float) -> float | None:
 
 def is_running_time(column: Column) -> bool:
     """It looks like a latency, but tells how late it is: `elapsed_s`, `cpu_time_s` or `started_ms`."""
-    unit = column.unit or names.unit_in_name(column.name)
-    kind = unit.kind if unit else names.kind_in_name(column.name)
+    unit, kind = names.column_unit(column), names.column_kind(column)
     if (
         kind is not SeriesKind.LATENCY
         or names.is_latency(column.name)
@@ -67,8 +70,7 @@ def is_running_time(column: Column) -> bool:
         return False
     if unit and _UNIX_YEARS[0] < _first(column.values) * unit.scale < _UNIX_YEARS[1]:
         return True
-    rises = sum(a < b for a, b in pairwise(column.values))
-    falls = sum(a > b for a, b in pairwise(column.values))
+    rises, falls = rises_and_falls(column.values)
     if names.is_clock(column.name):  # It may start again with each run.
         return max(rises, falls) >= max(min(_LONG_RISE, len(column.values) - 1), 0.9 * (rises + falls), 2)
     return max(rises, falls) >= max(_LONG_RISE, len(column.values) / 2) and not min(rises, falls)
@@ -85,7 +87,7 @@ def _is_clock(column: Column, alone: bool) -> bool:
             return True
         # An `epoch` that is no Unix time counts the rounds of a training run.
         return unix or (_in_order(column.values, 0.9) and not names.is_counter(column.name))
-    nameless = not (column.unit or names.unit_in_name(column.name) or names.kind_in_name(column.name))
+    nameless = not (names.column_unit(column) or names.kind_in_name(column.name))
     return column.position == 1 and nameless and unix and _in_order(column.values, 0.9)
 
 
@@ -98,7 +100,7 @@ def _from_numbers(index: int, column: Column) -> RowTimes:
     if column.problem:
         raise InputError(column.problem)
     values, first = column.values, _first(column.values)
-    unit = column.unit or names.unit_in_name(column.name)
+    unit = names.column_unit(column)
     ticks = _ticks_since_1970(first)
     if ticks and (not unit or unit.kind is not SeriesKind.LATENCY or first * unit.scale > _UNIX_YEARS[0]):
         return RowTimes(index, array("d", (value / ticks for value in values)), dated=True)

@@ -70,11 +70,8 @@ def with_lengths(latency: Column, counts: Sequence[Column]) -> Column:
     if not (used := [each for each, weight in ((reply, per_reply), (prompt, per_prompt)) if each and weight]):
         return latency
     typical = median(per_reply * a + per_prompt * b + fixed for _, a, b in rows)
-    lengths = array(
-        "d",
-        (
-            ((per_reply and per_reply * a) + (per_prompt and per_prompt * b) + fixed) / typical
-            for a, b in zip(replies, prompts, strict=True)
-        ),
-    )
+    counted = zip(replies, prompts, strict=True)
+    # A count that is missing must not spoil the length where its weight is 0.
+    work = ((per_reply and per_reply * a) + (per_prompt and per_prompt * b) + fixed for a, b in counted)
+    lengths = array("d", (each / typical for each in work))
     return replace(latency, lengths=lengths, lengths_from=tuple(clean(each.name) for each in used))

@@ -4,7 +4,7 @@ import re
 import unicodedata
 
 from latmond.core.units import BYTES_IN, SECONDS_IN
-from latmond.workbench.analyze.series.model import OTHER, SeriesKind, Unit
+from latmond.workbench.analyze.series.model import OTHER, Column, SeriesKind, Unit
 
 # In a file, a lone m or d may also mean mega, metres or a label.
 _UNITS = {name: Unit(SeriesKind.LATENCY, s) for name, s in SECONDS_IN.items() if name not in ("m", "d")}
@@ -78,6 +78,14 @@ def unit_in_name(name: str) -> Unit | None:
 def kind_in_name(name: str) -> SeriesKind | None:
     parts = words(name)
     return next((kind for kind, signs in _KINDS.items() if signs.intersection(parts)), None)
+
+
+def column_unit(column: Column) -> Unit | None:
+    return column.unit or unit_in_name(column.name)
+
+
+def column_kind(column: Column) -> SeriesKind | None:
+    return unit.kind if (unit := column_unit(column)) else kind_in_name(column.name)
 
 
 def is_latency(name: str) -> bool:

@@ -5,13 +5,13 @@ from array import array
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, pairwise
+from itertools import chain
 
 from latmond.core.errors import InputError
 from latmond.core.text import clean
 from latmond.core.units import MIB
 from latmond.workbench.analyze.series import dates, names
-from latmond.workbench.analyze.series.clock import RowTimes, find_clock, find_column
+from latmond.workbench.analyze.series.clock import RowTimes, find_clock, find_column, rises_and_falls
 from latmond.workbench.analyze.series.documents import llama_bench_runs
 from latmond.workbench.analyze.series.frames import Frame, read_frames
 from latmond.workbench.analyze.series.layout import Cell
@@ -40,7 +40,7 @@ def _is_duration(frame: Frame, index: int, has_date: bool) -> bool:
         return True
     if all(re.fullmatch(r"\d+:\d\d[.,]\d+", cell) for cell in cells):
         return True
-    rises, falls = sum(a < b for a, b in pairwise(cells)), sum(a > b for a, b in pairwise(cells))
+    rises, falls = rises_and_falls(cells)
     return all(re.match(r"00?:", cell) for cell in cells) and 10 * min(rises, falls) > rises + falls
 
 

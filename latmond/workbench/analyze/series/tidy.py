@@ -7,16 +7,13 @@ from itertools import compress, pairwise
 
 from latmond.core.errors import InputError
 from latmond.core.text import clean
+from latmond.workbench.analyze.series.clock import rises_and_falls
 from latmond.workbench.analyze.series.model import Column, Series, SeriesKind, Unit
 from latmond.workbench.analyze.series.names import is_free_memory
 
 _LARGEST = 1e30  # keeps every sum and square finite
 _HOUR = 3600
 _LAST_DATE = 2.5e11  # the year 9892
-
-
-def _newest_first(times: Sequence[float]) -> bool:
-    return sum(a > b for a, b in pairwise(times)) > sum(a < b for a, b in pairwise(times))
 
 
 def _repeated_hour(times: Sequence[float]) -> int | None:
@@ -62,7 +59,8 @@ def tidy(column: Column, kind: SeriesKind, unit: Unit | None, interval: float | 
         raise InputError(f"'{clean(column.title)}' holds no usable number")
     times = column.times
     rows: Sequence[int] = range(len(values))
-    if times and _newest_first(times):
+    rises, falls = rises_and_falls(times or ())
+    if times and falls > rises:
         notes.append("The newest row came first; samples are counted from the oldest.")
         rows, times, kept = rows[::-1], times[::-1], kept[::-1]
     dated = bool(times) and column.dated and not interval
