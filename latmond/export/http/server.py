@@ -21,7 +21,7 @@ from latmond.export.http.web_config import WebConfig, load_web_config, stamp
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
 MAX_CONNECTIONS = 256
-MAX_TLS_CONNECTIONS = 48
+MAX_TLS_CONNECTIONS = 32
 """Fewer, because asyncio gives each TLS connection a buffer of 256 KiB."""
 IDLE_SECONDS = 300
 _WARN_AGAIN_SECONDS = 300

@@ -5,7 +5,7 @@ import ssl
 from collections.abc import Callable
 from typing import cast
 
-MAX_HANDSHAKES = 48
+MAX_HANDSHAKES = 32
 """Each takes a buffer of 256 KiB in asyncio, so this also bounds their memory."""
 _HANDSHAKE_SECONDS = 10.0
 
