@@ -162,12 +162,12 @@ WRITER = """
 import itertools, sys, time
 from pathlib import Path
 from latmond.model.records import Incident, Kind
-from latmond.store.writer import Keeper
-keeper = Keeper(Path(sys.argv[1]), "boot", time.monotonic)
-assert not keeper.step().error
+from latmond.store.writer import StoreWriter
+writer = StoreWriter(Path(sys.argv[1]), "boot", time.monotonic)
+assert not writer.step().error
 for number in itertools.count(int(sys.argv[2])):
-    keeper.put([Incident(Kind.LEAK, "app", number, number, evidence="x" * 3000)])
-    assert keeper.step() is None
+    writer.put([Incident(Kind.LEAK, "app", number, number, evidence="x" * 3000)])
+    assert writer.step() is None
     print(number, flush=True)
 """
 

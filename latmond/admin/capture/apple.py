@@ -38,7 +38,8 @@ def _sensors(connect: Connect) -> list[Sensor]:
     return apple_sensors(SensorOptions(scan_interval=0), connect, lambda: NO_MEMORY)
 
 
-def _read(sensors: Iterable[Sensor], now: float) -> list[Reading]:
+def readings_at(sensors: Iterable[Sensor], now: float) -> list[Reading]:
+    """Reads the sensors at a time of the caller's choosing, and leaves out those that fail."""
     readings: list[Reading] = []
     for sensor in sensors:
         with suppress(OSError, ValueError, UnavailableError):
@@ -86,7 +87,7 @@ def record(connect: Connect, scrub: Scrub) -> list[Message]:
         for index in range(_SAMPLES):
             time.sleep(_PAUSE_SECONDS if index else 0)
             samples.append({"at": round(time.monotonic() - began, 4), "links": defaultdict(list)})
-            _read(sensors, samples[-1]["at"])
+            readings_at(sensors, samples[-1]["at"])
     finally:
         for sensor in sensors:
             close_sensor(sensor)
@@ -160,5 +161,5 @@ def replay_readings(samples: Sequence[Message]) -> list[Reading]:
     readings: list[Reading] = []
     for sample in samples:
         links = sample["links"]
-        readings = _read(sensors, sample["at"])
+        readings = readings_at(sensors, sample["at"])
     return readings

@@ -16,12 +16,12 @@ from pathlib import Path
 from typing import Any
 
 from latmond import __version__
-from latmond.admin.capture.apple import record, replay_readings
+from latmond.admin.capture.apple import readings_at, record, replay_readings
 from latmond.admin.capture.linux import LinuxInputs
 from latmond.core.errors import InputError
 from latmond.core.text import describe
 from latmond.export.metrics.table import METRICS, PREFIX
-from latmond.model.readings import Quantity, Reading, Sensor, UnavailableError
+from latmond.model.readings import Quantity, Reading, Sensor
 from latmond.sensors.files import PAGE_BYTES
 from latmond.sensors.helper import ChildLink, Connect
 from latmond.sensors.host.own_process import DaemonSensor
@@ -90,14 +90,10 @@ def _series(readings: Iterable[Reading]) -> dict[str, float]:
 
 def series_of(sensors: Iterable[Sensor]) -> dict[str, float]:
     """What the sensors settle on while their inputs stand still, by metric name and labels."""
-    readings: list[Reading] = []
-    for sensor in sensors:
-        if not isinstance(sensor, DaemonSensor):
-            with suppress(OSError, ValueError, UnavailableError):
-                # The time stays the same, so that there are no rates.
-                *_, sample = (sensor.read(0) for _ in range(_SEARCH_SAMPLES))
-                readings += sample.readings
-    return _series(readings)
+    replayed = [sensor for sensor in sensors if not isinstance(sensor, DaemonSensor)]
+    # The time stays the same, so that there are no rates.
+    *_, last = (readings_at(replayed, 0) for _ in range(_SEARCH_SAMPLES))
+    return _series(last)
 
 
 @contextmanager

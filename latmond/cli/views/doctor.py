@@ -19,9 +19,8 @@ def _details(device: Json) -> Iterator[str]:
         yield f"rated {device['rated_tops']:g} TOPS"
     if "firmware" in device:
         yield f"firmware {device['firmware']}"
-    yield from (
-        f"{pool} up to {format_size(size)}" for pool, size in device.get("memory_limit_bytes", {}).items()
-    )
+    for pool, size in device.get("memory_limit_bytes", {}).items():
+        yield f"{pool} up to {format_size(size)}"
     if not device.get("awake", True):
         yield "asleep"
 

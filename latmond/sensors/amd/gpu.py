@@ -89,10 +89,7 @@ class AmdgpuSensor:
         return [
             *readings_of({Q.DEVICE_AWAKE: is_awake(gpu.folder)}, gpu.name),
             *([Reading(Q.DEVICE_POWER_MODE, 1, (gpu.name, level))] if level else []),
-            *(
-                Reading(quantity, value, (names.get(part, part),))
-                for (part, quantity), value in values.items()
-            ),
+            *(Reading(q, value, (names.get(part, part),)) for (part, q), value in values.items()),
             *(
                 Reading(quantity, value, (names.get(part, part), reason))
                 for quantity, counters in ((Q.DEVICE_THROTTLED, seconds), (Q.DEVICE_THROTTLE_TICKS, ticks))

@@ -83,7 +83,6 @@ class AmdxdnaSensor:
         return Sample((*readings, self._ranges.reading(self.name)))
 
     def _temperature(self, npu: Npu) -> float | None:
-        hwmon = hwmon_folder(npu.folder)
-        return (
-            self._ranges.number(hwmon / "temp1_input", Quantity.DEVICE_TEMPERATURE, 1000) if hwmon else None
-        )
+        if not (hwmon := hwmon_folder(npu.folder)):
+            return None
+        return self._ranges.number(hwmon / "temp1_input", Quantity.DEVICE_TEMPERATURE, 1000)

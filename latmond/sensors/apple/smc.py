@@ -54,6 +54,6 @@ class SmcSensor:
 
     def _celsius(self, data: bytes) -> float | None:
         celsius = _FLOAT.unpack(data)[0] if len(data) == _FLOAT.size else math.nan
-        return (
-            None if celsius <= _COLDEST_CELSIUS else self._ranges.check(Quantity.DEVICE_TEMPERATURE, celsius)
-        )
+        if celsius <= _COLDEST_CELSIUS:
+            return None
+        return self._ranges.check(Quantity.DEVICE_TEMPERATURE, celsius)

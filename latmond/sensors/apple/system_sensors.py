@@ -3,14 +3,9 @@
 from collections.abc import Callable
 
 from latmond.model.readings import Sensor
+from latmond.sensors.apple import memory
 from latmond.sensors.apple.ioreg import IOREG, IoregSensor
 from latmond.sensors.apple.ioreport import IOReportSensor
-from latmond.sensors.apple.memory import (
-    AppleMemorySensor,
-    AppleSwapSensor,
-    MemoryPressureSensor,
-    psutil_memory,
-)
 from latmond.sensors.apple.metal import METAL, MetalSensor
 from latmond.sensors.apple.power import PowerModeSensor, PowerSourceSensor, ThermalSensor
 from latmond.sensors.apple.processes import PROCESSES, AppleProcessSensor
@@ -22,16 +17,16 @@ from latmond.sensors.options import SensorOptions
 
 
 def apple_sensors(
-    options: SensorOptions, connect: Connect, fallback: Callable[[], MemorySizes] = psutil_memory
+    options: SensorOptions, connect: Connect, fallback: Callable[[], MemorySizes] = memory.psutil_memory
 ) -> list[Sensor]:
     """Every input but `fallback` comes through `connect`, so that a capture can record it."""
     # Reading a command line can wait on the process that owns it, so processes have a child apart.
     system, processes = SharedLink(connect(SYSTEM)), SharedLink(connect(PROCESSES))
     metal = MetalSensor(system, connect(METAL))
     return [
-        AppleMemorySensor(system, fallback),
-        AppleSwapSensor(system),
-        MemoryPressureSensor(system),
+        memory.AppleMemorySensor(system, fallback),
+        memory.AppleSwapSensor(system),
+        memory.MemoryPressureSensor(system),
         ThermalSensor(system),
         PowerSourceSensor(system),
         PowerModeSensor(system),
