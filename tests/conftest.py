@@ -5,6 +5,7 @@ import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
+from structlog.testing import capture_logs
 
 from tests.support.daemon import FAST, Daemon
 
@@ -68,3 +69,10 @@ def spawn():
     for process in processes:
         process.kill()
         process.wait()
+
+
+@pytest.fixture
+def logged():
+    """The lines that this process logs, as dictionaries."""
+    with capture_logs() as lines:
+        yield lines

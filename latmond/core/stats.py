@@ -5,8 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from statistics import fmean
-from statistics import median as median
+from statistics import fmean, median
 
 
 def clamp(value: float, low: float, high: float) -> float:

@@ -3,7 +3,8 @@
 import asyncio
 import contextlib
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from dataclasses import replace
 
 import structlog
 
@@ -11,24 +12,22 @@ from latmond import __version__
 from latmond.canaries.pool import Pool
 from latmond.core.errors import InputError
 from latmond.core.text import MESSAGE_LIMIT, clean
-from latmond.daemon.checkpoint import Checkpointer
 from latmond.daemon.clock import TICK_SECONDS, Clock, GapDetector
+from latmond.daemon.dispatch import Dispatcher, configured
 from latmond.daemon.llm_poll import poll
 from latmond.daemon.logs import configure_logging
 from latmond.daemon.sampler import Sampler
 from latmond.daemon.schedule import Job, Schedule
 from latmond.daemon.systemd import SdNotify
-from latmond.engine.engine import Engine
-from latmond.engine.events import changes
+from latmond.engine.inputs import Command, Probed, Tick
 from latmond.export.http.routes import Routes
 from latmond.export.http.server import Listener, ListenError
 from latmond.export.http.web_config import load_web_config
 from latmond.llm.discovery import ServerCommand
 from latmond.llm.server import LlmServer
-from latmond.model.llm import LlmTarget
+from latmond.llm.target import LlmTarget
+from latmond.model.events import Change, Event
 from latmond.model.probes import Canary
-from latmond.model.snapshot import CanaryView, Snapshot
-from latmond.model.verdicts import State
 from latmond.sensors.host.system import boot_id, system_version
 from latmond.sensors.options import SensorOptions
 from latmond.sensors.registry import build_sensors
@@ -41,31 +40,26 @@ STORE_TIMEOUT_SECONDS = 1.5
 log = structlog.stdlib.get_logger()
 
 
-def _states(canaries: Iterable[CanaryView]) -> list[State]:
-    return [view.state for view in canaries]
-
-
 class Daemon:
+    """Owns the loop: it schedules sensors and probes, and serves the latest snapshot."""
+
     def __init__(self, load: Callable[[], Loaded], clock: Clock) -> None:
         """Raises InputError if the settings are wrong, or another daemon has the state directory."""
         self._load, self._clock, self._first = load, clock, load()
-        self._settings = self._first.settings
-        self._engine = Engine(clock, system_version())
+        self._settings, self._system = self._first.settings, system_version()
         boot = boot_id(self._settings.path.procfs)
         self._writer = StoreWriter(self._settings.state_dir, boot, clock.monotonic)
-        self._checkpointer = Checkpointer(self._engine, self._writer, boot, clock)
-        self._store_heard = asyncio.Event()
-        self._resting = False
+        self._dispatcher = Dispatcher(clock, configured(self._settings, {}, (), ()), self._writer, boot)
+        self._engine, self._snapshot = self._dispatcher.engine, self._dispatcher.snapshot
+        self._store_heard, self._sampled = asyncio.Event(), asyncio.Event()
+        self._was_paused = False
         self._notifier = SdNotify()
-        self._progressed = clock.monotonic()
-        self._snapshot = self._engine.snapshot()
-        self._published = clock.monotonic()
-        self._sampled = asyncio.Event()
-        self._watch = GapDetector(clock)
+        self._progressed = self._published = clock.monotonic()
+        self._gaps = GapDetector(clock)
         self._pool = Pool(clock.monotonic)
-        self._sampler = Sampler(self._engine.on_sensor, clock.monotonic)
+        self._sampler = Sampler(self._dispatcher.on_sensor, clock.monotonic)
         self._sensor_options: SensorOptions | None = None
-        self._routes = Routes(self._current, self._sampled.is_set)
+        self._routes = Routes(lambda: self._snapshot, self._sampled.is_set)
         self._listener = Listener(self._routes)
         self._servers: dict[LlmTarget, LlmServer] = {}
         self._schedule = Schedule()
@@ -88,7 +82,7 @@ class Daemon:
             self._notifier.send("STOPPING=1")
             self._schedule.stop()
             self._listener.close()
-            self._checkpointer.close()
+            self._dispatcher.apply(Command("stop"))
             self._store.stop(STORE_TIMEOUT_SECONDS)
             await self._pool.keep_only(())
 
@@ -97,7 +91,7 @@ class Daemon:
             loop.call_soon_threadsafe(self._on_update, update)
 
     def _on_update(self, update: StoreUpdate) -> None:
-        self._checkpointer.on_update(update)
+        self._dispatcher.on_store_update(update)
         self._store_heard.set()
         if self._sampled.is_set():
             self._publish()
@@ -120,11 +114,12 @@ class Daemon:
         if (options := sensor_options(settings)) != self._sensor_options:
             self._sensor_options, self._sensors = options, build_sensors(options)
             self._sampler.use(self._sensors)
-        self._engine.configure(settings, plan, [sensor.name for sensor in self._sensors], llms)
+        sensors = [sensor.name for sensor in self._sensors]
+        self._dispatcher.configure(configured(settings, plan, llms, sensors, self._system), llms)
         self._release_workers(*plan)
         jobs: dict[str, Job] = {"sample": (self._sample, lambda: settings.sample.interval)}
         for canary in plan:
-            interval = functools.partial(self._engine.interval_of, canary)
+            interval = functools.partial(self._engine.interval_of, canary.planned())
             jobs[f"{canary.name} on {canary.device}"] = functools.partial(self._probe, canary), interval
         self._servers = {
             target: self._servers.get(target) or LlmServer(target, ServerCommand(target.url))
@@ -143,7 +138,7 @@ class Daemon:
         except InputError as error:
             why = clean(str(error), MESSAGE_LIMIT)
             log.error("reload failed; keeping the old settings", why=why)
-            self._engine.reload_failed(why)
+            self._dispatcher.daemon = replace(self._dispatcher.daemon, reload_error=why)
             self._publish()
         else:
             log.info("reloaded", url=self._listener.url, config=self._file)
@@ -161,9 +156,9 @@ class Daemon:
         options = self._settings.sample
         wait = min(options.timeout, 0.8 * options.interval) if self._sampled.is_set() else options.timeout
         await self._sampler.sample(wait, options.timeout)
-        self._engine.on_sampled()
+        self._dispatcher.on_sampled()
         self._schedule.retime()
-        self._publish(sampled=True)
+        self._publish()
         self._routes.prepare()
         self._progressed = self._clock.monotonic()
         self._listener.follow_files()
@@ -173,24 +168,28 @@ class Daemon:
 
     async def _probe(self, canary: Canary) -> None:
         await self._sampled.wait()  # Only then is it known whether there is memory for a worker.
-        if not self._engine.may_probe(canary):
-            return
-        self._check_clock()
-        began, gaps, options = self._clock.monotonic(), self._engine.gaps, self._settings.canary
-        outcome = await self._pool.probe(canary, options.timeout, options.load_timeout)
-        self._check_clock()
-        if self._engine.gaps != gaps:
-            self._pool.reset_backoff(canary)
-            return
-        self._engine.on_probe(canary, outcome, began, self._pool.child_of(canary).starts)
+        if self._engine.skip_reason(canary.planned()):
+            events = self._dispatcher.apply(Probed(canary.planned(), None))
+        else:
+            events = await self._run_probe(canary)
         self._schedule.retime()
         # A change of state must not wait for the next sample, which may be far off.
-        if _states(self._engine.canaries()) != _states(self._snapshot.canaries):
+        if any(event.change is not Change.MEASURED for event in events):
             self._publish()
+
+    async def _run_probe(self, canary: Canary) -> list[Event]:
+        self._check_clock()
+        began, gaps, options = self._clock.monotonic(), self._dispatcher.daemon.gaps, self._settings.canary
+        outcome = await self._pool.probe(canary, options.timeout, options.load_timeout)
+        self._check_clock()
+        if self._dispatcher.daemon.gaps != gaps:  # Its time includes the gap.
+            self._pool.reset_backoff(canary)
+            return []
+        return self._dispatcher.on_probe(canary, outcome, began, self._pool.child_of(canary).starts)
 
     async def _poll(self, server: LlmServer) -> None:
         await self._sampled.wait()
-        await poll(server, self._engine.llms, self._pool.turn)
+        await poll(server, self._dispatcher, self._pool.turn)
         self._publish()
 
     def _tick(self) -> None:
@@ -201,29 +200,27 @@ class Daemon:
         # The scheduler's progress, not the devices': a restart would mend no hung GPU.
         if now - self._progressed < 2 * options.interval + options.timeout + TICK_SECONDS:
             self._notifier.alive(now)
+        # Should sampling ever stall, old readings must still be withdrawn.
+        if now - self._published > 3 * options.interval:
+            self._dispatcher.apply(Tick())
+            self._publish()
 
     def _check_clock(self) -> None:
-        if why := self._watch.check():
+        if why := self._gaps.check():
             log.info("gap", why=why)
-            self._engine.gap()
+            self._dispatcher.on_gap()
             self._schedule.rearm()
 
-    def _publish(self, *, sampled: bool = False) -> None:
-        if self._engine.paused and not self._resting:
+    def _publish(self) -> None:
+        """Scrapes get the new snapshot. Encoding costs, so not every input leads here."""
+        paused = bool(self._engine.paused)
+        if paused and not self._was_paused:
             self._release_workers()
-        elif self._resting and not self._engine.paused:
+        elif self._was_paused and not paused:
             self._schedule.rearm()
-        self._resting, before = bool(self._engine.paused), self._snapshot
-        self._snapshot, writing = self._checkpointer.note(self._engine.snapshot(), sampled=sampled)
-        if writing:
-            self._store.wake()
-        self._published = self._clock.monotonic()
+        self._was_paused, self._snapshot, self._published = (
+            paused,
+            self._dispatcher.snapshot,
+            self._clock.monotonic(),
+        )
         self._notifier.status(self._snapshot.summary.state)
-        for level, event, fields in changes(before, self._snapshot):
-            log.log(level, event, **fields)
-
-    def _current(self) -> Snapshot:
-        """Should sampling ever stall, old readings must still be withdrawn."""
-        if self._clock.monotonic() - self._published > 3 * self._settings.sample.interval:
-            self._publish()
-        return self._snapshot

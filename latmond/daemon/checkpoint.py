@@ -1,64 +1,56 @@
-"""Decides what goes to the store and when, and hands the engine what comes back. It does no I/O."""
+"""Decides what goes to the store, and when."""
 
 import math
-from dataclasses import replace
+from collections.abc import Sequence
 
-from latmond.daemon.clock import Clock
+from latmond.engine import inputs
 from latmond.engine.engine import Engine
-from latmond.engine.incidents import IncidentTracker
-from latmond.model.records import Heartbeat
-from latmond.model.snapshot import HistoryView, Snapshot
-from latmond.store.writer import StoreUpdate, StoreWriter
+from latmond.model.events import Change, Event
+from latmond.model.records import MAX_BASELINES, BaselineKey, Incident
+from latmond.store.writer import StoreWriter
 
 _CHECKPOINT_SAMPLES = 12
 _LEAK_SAMPLES = 120  # Their histories are large, and an SSD wears.
 _TIGHT_MEMORY = 0.1  # of the total
-_NEW_LOW = 0.75  # of the lowest available memory that was written lately
-_LOW_SAMPLES = 120  # How long lately is.
-_SILENT_SECONDS = 10.0
+_NEW_LOW = 0.75  # of the lowest available memory that was written in the last `_LOW_SAMPLES`
+_LOW_SAMPLES = 120
 
 
 class Checkpointer:
-    def __init__(self, engine: Engine, writer: StoreWriter, boot: str | None, clock: Clock) -> None:
-        self._engine, self._writer, self._boot, self._clock = engine, writer, boot, clock
-        self._incidents = IncidentTracker()
-        self._update: StoreUpdate | None = None
+    """An incident's start, end or new cause is written at once. All else waits for the next checkpoint."""
+
+    def __init__(self, engine: Engine, writer: StoreWriter, boot: str | None) -> None:
+        self._engine, self._writer, self._boot = engine, writer, boot
+        self._incidents: dict[object, Incident] = {}
+        self._written: dict[BaselineKey, float] = {}
         self._samples = 0
         self._lowest_written = math.inf
 
-    def on_update(self, update: StoreUpdate) -> None:
-        self._update = StoreUpdate(update.error)
-        if past := update.past:
-            self._engine.restore(past.baselines, past.leaks)
-            self._incidents.resume(past.incidents, past.heartbeat, self._boot)
-        for command in update.requests:
-            self._engine.apply_command(command)
-        self._writer.acknowledge(update.requests)
-        self._engine.on_pause(update.pause)
-
-    def note(self, snapshot: Snapshot, *, sampled: bool = False) -> tuple[Snapshot, bool]:
-        """The snapshot with its history, and whether there is something to write."""
-        incidents = self._incidents
-        incidents.observe(snapshot, sampled=sampled)
-        if sampled:
-            self._samples += 1
+    def follow(self, given: inputs.Input, events: Sequence[Event]) -> None:
+        self._incidents |= {event.incident.key: event.incident for event in events if event.incident}
+        if isinstance(
+            given, inputs.Restored
+        ):  # The store has dropped those that were offered before it opened.
+            self._written = {}
+        sampled = isinstance(given, inputs.Sampled)
+        self._samples += sampled
         running_out = sampled and self._running_out()
-        if writing := incidents.urgent or (sampled and self._samples % _CHECKPOINT_SAMPLES == 1):
-            self._write(leaks=sampled and self._samples % _LEAK_SAMPLES == 1 and self._samples > 1)
-        elif writing := running_out:
-            self._writer.put(heartbeat=self._heartbeat())
-        error = self._writer.stuck(_SILENT_SECONDS) or (self._update.error if self._update else None)
-        up = False if error else (True if self._update else None)
-        return replace(
-            snapshot, history=HistoryView(incidents.recent, dict(incidents.counts), up, error)
-        ), writing
+        if given == inputs.Command("stop"):
+            self._write(leaks=self._samples > 0, stopped=True)
+        elif sampled and self._samples % _CHECKPOINT_SAMPLES == 1:
+            self._write(leaks=self._samples % _LEAK_SAMPLES == 1 and self._samples > 1)
+        elif any(event.incident and event.change is not Change.MEASURED for event in events):
+            self._write(leaks=False)
+        elif running_out:
+            self._writer.put(heartbeat=self._engine.heartbeat(self._boot, stopped=False))
 
     def _running_out(self) -> bool:
         """The machine may be about to freeze, and the last readings would tell why.
 
         Memory that is merely low is usual with a large model loaded, so only a new low counts.
         """
-        total, available = self._incidents.memory.total_bytes, self._incidents.memory.available_bytes
+        memory = self._engine.heartbeat(self._boot, stopped=False).memory
+        total, available = memory.total_bytes, memory.available_bytes
         if total is None or available is None:
             return False
         falling = available < min(_TIGHT_MEMORY * total, _NEW_LOW * self._lowest_written)
@@ -66,18 +58,15 @@ class Checkpointer:
             self._lowest_written = available
         return falling
 
-    def _heartbeat(self, *, stopped: bool = False) -> Heartbeat:
-        incidents = self._incidents
-        return Heartbeat(self._clock.wall(), stopped, incidents.memory, incidents.counters, self._boot)
-
     def _write(self, *, leaks: bool, stopped: bool = False) -> None:
-        self._writer.put(
-            self._incidents.take_changes(),
-            self._engine.baselines.take_changes(),
-            self._engine.leak_records() if leaks else None,
-            self._heartbeat(stopped=stopped),
+        incidents, self._incidents = self._incidents, {}
+        baselines = self._engine.baseline_records(self._written)
+        self._written = dict(
+            [*self._written.items(), *((b.conditions, b.updated) for b in baselines)][-MAX_BASELINES:]
         )
-
-    def close(self) -> None:
-        self._incidents.close(self._clock.wall())
-        self._write(leaks=self._samples > 0, stopped=True)
+        self._writer.put(
+            incidents.values(),
+            baselines,
+            self._engine.leak_records() if leaks else None,
+            self._engine.heartbeat(self._boot, stopped=stopped),
+        )

@@ -1,8 +1,10 @@
-"""The clocks, and the watch that notices when they part."""
+"""The monotonic and the wall clock, and noticing a suspend or a step between them."""
 
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+
+from latmond.engine.inputs import Moment
 
 TICK_SECONDS = 2.0
 _STEP_SECONDS = 1.0
@@ -14,6 +16,9 @@ class Clock:
     monotonic: Callable[[], float] = time.monotonic
     """Stands still while the machine sleeps, on Linux and on macOS."""
     wall: Callable[[], float] = time.time
+
+    def now(self) -> Moment:
+        return Moment(self.monotonic(), self.wall())
 
 
 class GapDetector:

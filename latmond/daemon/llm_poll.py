@@ -1,30 +1,36 @@
-"""One visit to an LLM server: look, and probe if that is due and does no harm."""
+"""Asks an LLM server what it is doing, and probes it if that is due and does no harm."""
 
 import asyncio
-import time
 from contextlib import nullcontext
+from typing import Literal
 
-from latmond.engine.llm_servers import LlmMonitors
+from latmond.daemon.dispatch import Dispatcher
+from latmond.engine.inputs import Polled, ServerProbed
 from latmond.llm.server import LlmServer
-from latmond.model.llm import Completion, LlmError, NoChatError
+from latmond.model.llm import Completion, LlmError, LlmFailure, NoChatError
 
 
-async def poll(server: LlmServer, servers: LlmMonitors, turn: asyncio.Lock) -> None:
-    """The look is within the turn, or the model could go between it and the probe."""
-    target = server.target
-    probing, arrived = servers.is_due(target), time.monotonic()
-    async with turn if probing else nullcontext():
+async def poll(server: LlmServer, dispatcher: Dispatcher, turn: asyncio.Lock) -> None:
+    """Before a probe, the question is asked within the probe's turn, or the model could go in between."""
+    planned, engine, arrived = server.target.planned(), dispatcher.engine, dispatcher.clock.monotonic()
+    due = engine.is_due(planned, arrived)
+    async with turn if due else nullcontext():
         try:
             status = await server.consider(await server.recognise())
         except LlmError as error:
-            servers.on_status(target, error)
+            dispatcher.apply(Polled(planned, error.failure))
             return
-        servers.on_status(target, status)
-        if probing and status.chosen and servers.begin(target, time.monotonic() - arrived):
-            outcome: Completion | LlmError | NoChatError | None = None
-            try:
-                outcome = await server.complete(status, status.chosen)
-            except (LlmError, NoChatError) as error:
-                outcome = error
-            finally:
-                servers.end(target, outcome)
+        if not (due and status.chosen and engine.is_due(planned, arrived)):
+            dispatcher.apply(Polled(planned, status))
+            return
+        dispatcher.apply(Polled(planned, status, probe_due=arrived))
+        outcome: Completion | LlmFailure | Literal["no chat", "cancelled"] = "cancelled"
+        try:
+            outcome = await server.complete(status, status.chosen)
+        except LlmError as error:
+            outcome = error.failure
+        except NoChatError:
+            outcome = "no chat"
+        finally:
+            recipes = server.target.recipes(status.chosen, engine.device_models())
+            dispatcher.apply(ServerProbed(planned, outcome, recipes))

@@ -1,7 +1,7 @@
 """Every baseline by its conditions, and the comparison of each with the one from before an upgrade."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from latmond.detect.latency.baseline import Baseline
@@ -15,7 +15,6 @@ class BaselineRegistry:
         self._records: dict[BaselineKey, BaselineRecord] = {}
         """In the order of their last use."""
         self._live: dict[BaselineKey, Baseline] = {}
-        self._changed: set[BaselineKey] = set()
 
     def load(self, records: Iterable[BaselineRecord]) -> None:
         """If the store opens late, what it holds outranks the little that was learned meanwhile."""
@@ -25,7 +24,6 @@ class BaselineRegistry:
         for key, record in learned.items():
             self._records[key] = replace(record, reference=record.reference or self._reference(key))
         self._live = {key: each for key, each in self._live.items() if key in learned}
-        self._changed = set(learned)
 
     def record(self, conditions: BaselineKey) -> BaselineRecord | None:
         return self._records.get(conditions)
@@ -58,14 +56,12 @@ class BaselineRegistry:
         self._records[conditions] = BaselineRecord(
             conditions, now, seconds, thresholds.provisional, math.exp(thresholds.slow), reference, regressed
         )
-        self._changed.add(conditions)
         if len(self._records) > MAX_BASELINES:
             self._forget(next(iter(self._records)))
 
     def _forget(self, conditions: BaselineKey) -> None:
         self._records.pop(conditions, None)
         self._live.pop(conditions, None)
-        self._changed.discard(conditions)
 
     def apply_command(self, command: BaselineCommand) -> None:
         for conditions in filter(command.covers, {*self._records, *self._live}):
@@ -74,9 +70,12 @@ class BaselineRegistry:
             elif record := self._records.get(conditions):
                 self._records[conditions] = replace(record, reference=None, regressed=False)
 
-    def take_changes(self) -> list[BaselineRecord]:
-        changed, self._changed = self._changed, set()
-        return [self._stored(key) for key in changed]
+    def changed(self, written: Mapping[BaselineKey, float]) -> list[BaselineRecord]:
+        """Those in use, apart from any whose `updated` is as in `written`."""
+        records = (self._records[key] for key in self._live.keys() & self._records.keys())
+        return [
+            self._stored(each.conditions) for each in records if each.updated != written.get(each.conditions)
+        ]
 
     def _stored(self, conditions: BaselineKey) -> BaselineRecord:
         """A live baseline is refitted only now and then, so its figure lags the samples that are stored."""

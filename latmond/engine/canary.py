@@ -1,78 +1,69 @@
-"""All that is known of one canary, and the state that follows from it."""
+"""All that is known of one canary: its latest probe, its baseline and its counts."""
 
-import hashlib
-import json
 import statistics
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from latmond.core.units import format_duration
-from latmond.daemon.clock import Clock
 from latmond.detect.latency.detector import FIRST_VERDICT, LatencyDetector, longest_silence
 from latmond.detect.latency.user_rules import LatencyOptions
 from latmond.engine.baselines import BaselineRegistry
-from latmond.engine.environment import Environment
-from latmond.model.probes import Canary, Failure, Probe, Reason
+from latmond.engine.environment import Environment, EnvironmentTracker
+from latmond.engine.inputs import Moment
+from latmond.model.probes import Failure, PlannedCanary, Probe, Reason
 from latmond.model.records import BaselineKey
 from latmond.model.snapshot import RECENT_PROBES, CanaryView, Histogram, Point
-from latmond.model.verdicts import LatencyVerdict, Signal, State
+from latmond.model.verdicts import LatencyVerdict
 
-
-def _conditions(canary: Canary, probe: Probe, environment: Environment) -> BaselineKey:
-    """The digest is stored, so what goes into it must not change."""
-    asked = canary.backend, canary.model, canary.provider, canary.provider_options, canary.axes
-    parts = [*asked, canary.compute_units, probe.signature, probe.bytes_moved, probe.flops, environment.model]
-    parts += [probe.variant] if probe.variant else []
-    recipe = hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:12]
-    software = ", ".join(filter(None, [probe.runtime, environment.software]))
-    return BaselineKey(canary.name, probe.device or canary.device, recipe, environment.power, software)
+if TYPE_CHECKING:
+    from latmond.engine.states import Decision
 
 
 class CanaryMonitor:
+    """Feeds one canary's probes to a latency detector, with the baseline that fits the present conditions."""
+
     def __init__(
-        self,
-        canary: Canary,
-        clock: Clock,
-        baselines: BaselineRegistry,
-        environment_of: Callable[[str], Environment],
+        self, canary: PlannedCanary, baselines: BaselineRegistry, environments: EnvironmentTracker
     ) -> None:
         self.canary = canary
         self.interval = 0.0
         """The effective interval, after the duty budget."""
         self.options = LatencyOptions()
-        self.conditions: BaselineKey | None = None
-        self.only_failures = False
-        """It is never probed, so it has nothing to show unless it fails."""
+        self.key: BaselineKey | None = None
+        self.probes = 0
+        """How many have succeeded under that key."""
+        self.heard: float | None = None
+        """The monotonic time of its latest result."""
+        self.skipped: str | None = None
+        """Why it is not being probed."""
+        self.server_full = False
+        """It is skipped because its LLM server is full of other requests."""
         self.shared_with: str | None = None
         """The LLM server that had other requests during the latest probe."""
-        self._clock, self._baselines, self._environment_of = clock, baselines, environment_of
+        self._baselines, self._environments = baselines, environments
         self._environment = Environment()
         self._succeeded: Probe | None = None
+        self._recipes: Mapping[str, str] = {}
         self._detector = LatencyDetector()
         self._costs: deque[float] = deque(maxlen=FIRST_VERDICT)
         self._waits: deque[float] = deque(maxlen=FIRST_VERDICT)
         self._least_cost = 0.0
         self._last: Probe | None = None
         self._failure: Failure | None = None
-        self._paused_as: tuple[State, str] | None = None
-        self._heard: float | None = None
         self._succeeded_timestamp: float | None = None
         self._runs = 0
-        self._probes = 0
-        """Under the present conditions."""
         self._failures = dict.fromkeys(Reason, 0)
         self._latency = Histogram.decades(1, 1.5, 2, 3, 5, 7)
-        self._wakeup = Histogram.decades(1, 3)
-        self._running = self._waiting = Histogram.decades(1, 3)
+        self._wakeup = self._running = self._waiting = Histogram.decades(1, 3)
         self._recent: tuple[Point, ...] = ()
         """A tuple, so that every snapshot shares it."""
         self._after_gap = False
 
     @property
-    def absent(self) -> bool:
-        """It was started on the chance that the host has its device, and has not found one."""
-        if self.only_failures:
+    def hidden(self) -> bool:
+        """It has nothing to show: nobody asked for it and it has found no device, or it is never probed."""
+        if self.canary.only_failures:
             return not self._failure
         never_ran = self._succeeded_timestamp is None
         return self.canary.optional and never_ran and self._runs == self._failures[Reason.UNAVAILABLE]
@@ -80,11 +71,15 @@ class CanaryMonitor:
     @property
     def device(self) -> str:
         """Where it really runs."""
-        return self.conditions.device if self.conditions else self.canary.device
+        return self.key.device if self.key else self.canary.device
 
     @property
     def verdict(self) -> LatencyVerdict:
         return self._detector.verdict
+
+    @property
+    def error(self) -> str | None:
+        return self._failure.detail if self._failure else None
 
     @property
     def waiting_share(self) -> float | None:
@@ -95,34 +90,6 @@ class CanaryMonitor:
         usual_wait = statistics.median(self._waits) if self._waits else 0.0
         return (last.latency_seconds - last.running_seconds - usual_wait) / (last.latency_seconds - usual)
 
-    def follow_environment(self) -> None:
-        """Each state of power has its own usual speed, so a change is no incident."""
-        if self._succeeded and self._environment_of(self.device) != self._environment:
-            self.pause()
-            self._choose_baseline(self._succeeded)
-
-    def _choose_baseline(self, probe: Probe) -> BaselineKey:
-        self._environment = self._environment_of(probe.device or self.canary.device)
-        if (conditions := _conditions(self.canary, probe, self._environment)) != self.conditions:
-            self._detector.set_aside()
-            self.conditions = conditions
-            self.take_baseline()
-        return conditions
-
-    def take_baseline(self) -> None:
-        """Start again from what the ledger holds, unless that is what it has."""
-        baseline = self._baselines.baseline(self.conditions) if self.conditions else None
-        if baseline is self._detector.baseline:
-            return
-        self._detector = LatencyDetector(baseline)
-        self._probes = 0
-        self._costs.clear()
-        self._waits.clear()
-
-    @property
-    def error(self) -> str | None:
-        return self._failure.detail if self._failure else None
-
     @property
     def cost(self) -> float:
         """What a probe costs on the calm machine, so that slowness never stretches the interval."""
@@ -131,105 +98,107 @@ class CanaryMonitor:
         # The very first probe also pays for compiling kernels and faulting pages in.
         return self._least_cost if sum(self._latency.counts) > 1 else 0.0
 
-    @property
-    def is_current(self) -> bool:
-        heard = self._heard if self._last else None
-        return (
-            heard is not None
-            and self._clock.monotonic() - heard < longest_silence(self.interval) - self.interval
-        )
+    def stays_current(self, now: float) -> bool:
+        """Whether its latest verdict will still be fresh an interval from now."""
+        if not self._last or self.heard is None:
+            return False
+        return now - self.heard < longest_silence(self.interval) - self.interval
+
+    def follow_environment(self) -> None:
+        """Each state of power has its own usual speed, so a change is no incident."""
+        environment = self._environments.of(self.device)
+        if self._succeeded and environment != self._environment and environment.model in self._recipes:
+            self.pause()
+            self._choose_baseline(self._succeeded)
+
+    def _choose_baseline(self, probe: Probe) -> BaselineKey:
+        device = probe.device or self.canary.device
+        self._environment = model, power, system = self._environments.of(device)
+        software = ", ".join(filter(None, [probe.runtime, system]))
+        if (key := BaselineKey(self.canary.name, device, self._recipes[model], power, software)) != self.key:
+            self._detector.set_aside()
+            self.key = key
+            self.take_baseline()
+        return key
+
+    def take_baseline(self) -> None:
+        """Starts again from the baseline in the registry, unless that is the one in use."""
+        baseline = self._baselines.baseline(self.key) if self.key else None
+        if baseline is not self._detector.baseline:
+            self._detector, self.probes = LatencyDetector(baseline), 0
+            self._costs.clear()
+            self._waits.clear()
 
     def gap(self) -> None:
         self._detector.gap()
         self._after_gap = True
 
-    def observe(self, outcome: Probe | Failure, began: float, *, disturbed: bool, busy: bool) -> None:
-        if self._failure or (
-            self._heard is not None and began - self._heard > longest_silence(self.interval)
-        ):
+    def pause(self, why: str | None = None, *, server_full: bool = False) -> None:
+        """Forgets its latest result, which would be stale later. `why` holds until its next probe."""
+        self.skipped, self.server_full = why, server_full
+        self.heard = self._last = self._failure = None
+        self.gap()
+
+    def observe(
+        self,
+        at: Moment,
+        outcome: Probe | Failure,
+        began: float,
+        recipes: Mapping[str, str],
+        *,
+        disturbed: bool,
+        busy: bool,
+    ) -> None:
+        if self._failure or (self.heard is not None and began - self.heard > longest_silence(self.interval)):
             self.gap()
-        self._heard, self._paused_as = self._clock.monotonic(), None
+        self.heard, self.skipped = at.monotonic, None
         if isinstance(outcome, Failure):
             self._failure, self._last = outcome, None
             if outcome.reason:
                 self._runs += 1
                 self._failures[outcome.reason] += 1
             return
-        self._failure, self._last, self._succeeded = None, outcome, outcome
-        conditions = self._choose_baseline(outcome)
-        self._runs += 1
-        self._probes += 1
-        self._succeeded_timestamp = self._clock.wall()
-        self._latency = self._latency.plus(outcome.latency_seconds)
-        if outcome.wakeup_seconds is not None:
-            self._wakeup = self._wakeup.plus(outcome.wakeup_seconds)
-        if outcome.running_seconds is not None:
-            self._running = self._running.plus(outcome.running_seconds)
-            self._waiting = self._waiting.plus(outcome.latency_seconds - outcome.running_seconds)
+        self._failure, self._last, self._succeeded, self._recipes = None, outcome, outcome, recipes
+        key = self._choose_baseline(outcome)
+        self._count(outcome)
+        self._succeeded_timestamp = at.wall
         self._detector.options = self.options
         verdict = self._detector.observe(outcome.latency_seconds, disturbed=disturbed, busy=busy)
-        self._baselines.update(conditions, self._detector.baseline, self._succeeded_timestamp)
-        self._remember(self._succeeded_timestamp, outcome.latency_seconds, verdict)
+        self._baselines.update(key, self._detector.baseline, at.wall)
+        self._add_point(at.wall, outcome.latency_seconds, verdict)
         self._least_cost = min(self._least_cost or outcome.cost_seconds, outcome.cost_seconds)
         if verdict.baseline_seconds and not verdict.suspect and not (disturbed or busy):
             self._costs.append(outcome.cost_seconds)
             self._waits.append(outcome.latency_seconds - (outcome.running_seconds or 0))
 
-    def _remember(self, now: float, latency: float, verdict: LatencyVerdict) -> None:
+    def _count(self, probe: Probe) -> None:
+        self._runs += 1
+        self.probes += 1
+        self._latency = self._latency.plus(probe.latency_seconds)
+        if probe.wakeup_seconds is not None:
+            self._wakeup = self._wakeup.plus(probe.wakeup_seconds)
+        if probe.running_seconds is not None:
+            self._running = self._running.plus(probe.running_seconds)
+            self._waiting = self._waiting.plus(probe.latency_seconds - probe.running_seconds)
+
+    def _add_point(self, now: float, latency: float, verdict: LatencyVerdict) -> None:
         kept = self._recent[1 - RECENT_PROBES :]
         if kept and kept[-1].timestamp > now:  # The clock was set back.
             kept = tuple(point for point in kept if point.timestamp <= now)
         point = Point(now, latency, verdict.baseline_seconds, bool(verdict.signals), self._after_gap)
         self._recent, self._after_gap = (*kept, point), False
 
-    def pause(self, why: str | None = None, state: State = State.PAUSED) -> None:
-        """What it last saw will say nothing of the time when it resumes. `why` holds until its next probe."""
-        self._paused_as = (state, why) if why else None
-        self._heard = self._last = self._failure = None
-        self.gap()
-
-    def _without_verdict(self, paused: str | None, longest_wait: float) -> tuple[State, str] | None:
-        if paused:
-            return State.PAUSED, paused
-        if self._paused_as:
-            return self._paused_as
-        if self._failure:
-            return State.FAILING, self._failure.detail
-        if self._heard is None:
-            return State.LEARNING, "waiting for a probe"
-        if (silence := self._clock.monotonic() - self._heard) > longest_silence(self.interval) + longest_wait:
-            return State.FAILING, f"no result for {format_duration(silence)}"
-        return None
-
-    def view(self, pressure: tuple[str, ...], paused: str | None, longest_wait: float) -> CanaryView:
-        """`pressure` is evidence against its device. `patience` is how long a probe may wait and run."""
-        verdict = self._detector.verdict
-        signals, evidence = (
-            verdict.signals | ({Signal.PRESSURE} if pressure else set()),
-            verdict.evidence + pressure,
-        )
-        unknown = self._without_verdict(paused, longest_wait)
-        if unknown:
-            state, evidence = unknown[0], (unknown[1],)
-        elif signals:
-            state = State.SATURATED
-        elif verdict.baseline_seconds is None:
-            count = self._probes
-            progress = (
-                f"{count} of {FIRST_VERDICT} probes" if count < FIRST_VERDICT else "waiting for calm probes"
-            )
-            state, evidence = State.LEARNING, (progress,)
-        else:
-            state = State.HEALTHY
+    def view(self, decision: "Decision") -> CanaryView:
         return CanaryView(
             canary=self.canary
             if self.device == self.canary.device
             else replace(self.canary, device=self.device),
-            state=state,
-            evidence=evidence,
-            signals=None if unknown and state is not State.LEARNING else signals,
-            verdict=verdict,
-            last=None if unknown else self._last,
+            state=decision.state,
+            evidence=decision.evidence,
+            signals=decision.signals,
+            diagnosis=decision.diagnosis,
+            verdict=self.verdict,
+            last=None if decision.signals is None else self._last,
             interval_seconds=self.interval,
             runs=self._runs,
             failures=dict(self._failures),
@@ -238,6 +207,6 @@ class CanaryMonitor:
             running=self._running if any(self._running.counts) else None,
             waiting=self._waiting if any(self._waiting.counts) else None,
             last_success_timestamp=self._succeeded_timestamp,
-            baseline=self._baselines.record(self.conditions) if self.conditions else None,
+            baseline=self._baselines.record(self.key) if self.key else None,
             recent=self._recent,
         )

@@ -1,115 +1,101 @@
-"""Gives each saturated canary its cause, and calls it `busy` where that is only expected work."""
+"""Finds the cause of each canary's slowness, and of pressure on the host."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Sequence
 
 from latmond.detect.cause.rules import Symptom, diagnose
 from latmond.detect.cause.vote import CauseVote
 from latmond.engine.canary import CanaryMonitor
 from latmond.engine.host_load import HostLoadTracker
 from latmond.engine.pressure import PressureTracker
-from latmond.model.llm import BACKEND
-from latmond.model.probes import Canary, Failure, Probe, Reason
+from latmond.model.devices import CPU
+from latmond.model.evidence import Evidence, Fact
+from latmond.model.probes import Failure, PlannedCanary, Probe, Reason
 from latmond.model.readings import Values
-from latmond.model.snapshot import CanaryView
-from latmond.model.verdicts import Diagnosis, State
+from latmond.model.verdicts import Diagnosis
 
 _FAULTS = (Reason.WRONG_OUTPUT, Reason.NON_FINITE, Reason.TIMEOUT)
+_HOST = None
+"""The key of the vote on the host's pressure, which counts even where no canary runs."""
 
 
-def _symptom(monitor: CanaryMonitor, monitors: Iterable[CanaryMonitor]) -> Symptom:
-    prefills = (t for t in monitors if (t.device, t.canary.model) == (monitor.device, "prefill"))
+def _symptom(monitor: CanaryMonitor, monitors: Collection[CanaryMonitor]) -> Symptom:
+    prefills = (
+        each for each in monitors if (each.device, each.canary.built_in) == (monitor.device, "prefill")
+    )
     return Symptom(
         monitor.device,
-        decode_ratio=monitor.verdict.slowdown_ratio if monitor.canary.model == "decode" else None,
-        prefill_ratio=next((t.verdict.slowdown_ratio for t in prefills), None),
+        decode_ratio=monitor.verdict.slowdown_ratio if monitor.canary.built_in == "decode" else None,
+        prefill_ratio=next((each.verdict.slowdown_ratio for each in prefills), None),
         waiting_share=monitor.waiting_share,
         shared_with=monitor.shared_with,
     )
 
 
-class Causes:
+class CauseTracker:
+    """Judges each slow probe by the first sample after it, which covers its time. That is one vote."""
+
     def __init__(self) -> None:
         self.pressure = PressureTracker()
-        self._host_load = HostLoadTracker()
-        self._votes: dict[Canary | None, CauseVote] = {}
-        """Under None is that of the host's pressure, which counts even where no canary runs."""
-        self._slow: set[Canary] = set()
-        self.devices: set[str] = set()
-        """Those that canaries run on, which need not have a sensor."""
         self.others_work = False
         """Expected work was seen in the last sample, and no probe of ours can have been that."""
+        self._load = HostLoadTracker()
+        self._votes: dict[PlannedCanary | None, CauseVote] = {}
+        self._slow: set[PlannedCanary] = set()
 
     @property
     def expected_work(self) -> bool:
-        host = self._host_load.host
+        host = self._load.host
         return any(load.process in host.expected for load in host.loads())
 
     def disturbs(self, device: str) -> bool:
         """Whether a probe taken now would spoil even a provisional baseline."""
-        host = self._host_load.host
-        return device == "cpu" and self.pressure.stalling and not host.only_expected(host.loads("cpu"))
+        host = self._load.host
+        return device == CPU and self.pressure.stalling and not host.only_expected(host.loads(CPU))
 
     def on_probe(self, monitor: CanaryMonitor, outcome: Probe | Failure) -> None:
         if isinstance(outcome, Probe):
             if monitor.verdict.slow:
                 self._slow.add(monitor.canary)
         # On the CPU, load alone can make a probe miss its deadline.
-        elif outcome.reason in _FAULTS and (monitor.device, outcome.reason) != ("cpu", Reason.TIMEOUT):
-            self._host_load.fault(monitor.device, f"{monitor.canary.name} failed lately ({outcome.reason})")
+        elif outcome.reason in _FAULTS and (monitor.device, outcome.reason) != (CPU, Reason.TIMEOUT):
+            failed = Evidence(Fact.CANARY_FAILED, subject=monitor.canary.name, detail=outcome.reason)
+            self._load.fault(monitor.device, failed)
 
     def on_sampled(
         self,
         values: Values,
         now: float,
         expected: Sequence[str],
-        monitors: Sequence[CanaryMonitor],
-        probed: tuple[bool, bool],
+        monitors: Collection[CanaryMonitor],
+        probed: Collection[bool],
     ) -> None:
-        """A slow probe is judged by the first sample after it, which covers its time."""
-        ours, shared = probed
-        self.devices = {
-            monitor.device for monitor in monitors if monitor.conditions and monitor.canary.backend != BACKEND
-        }
+        """`probed` tells, for each local LLM server that was probed meanwhile, whether it had other work."""
         # The work that our own probe gives a server must not pass for the owner's, and excuse any slowness.
-        self._host_load.observe(values, now, expected, hide_expected=ours and not shared)
-        self.others_work = self.expected_work and not ours
+        self._load.observe(values, now, expected, hide_expected=bool(probed) and not any(probed))
+        self.others_work = self.expected_work and not probed
         self.pressure.observe(values)
-        pressing, pressed = self.pressure.pressing, self.pressure.suspect
-        before, self._votes = self._votes, {}
-        cases: list[tuple[Canary | None, Symptom, bool, bool]] = [(None, Symptom("cpu"), pressing, pressed)]
+        self._vote(_HOST, Symptom(CPU), slow=self.pressure.high, suspect=self.pressure.suspect)
         for monitor in monitors:
-            on_cpu = monitor.device == "cpu"
-            slow = monitor.canary in self._slow or (on_cpu and pressing)
-            cases.append(
-                (
-                    monitor.canary,
-                    _symptom(monitor, monitors),
-                    slow,
-                    monitor.verdict.suspect or (on_cpu and pressed),
-                )
-            )
-        for key, symptom, slow, suspect in cases:
-            if slow or suspect:
-                vote = self._votes[key] = before.get(key) or CauseVote()
-                if slow:
-                    vote.add(diagnose(symptom, self._host_load.host))
+            on_cpu = monitor.device == CPU
+            slow = monitor.canary in self._slow or (on_cpu and self.pressure.high)
+            suspect = monitor.verdict.suspect or (on_cpu and self.pressure.suspect)
+            self._vote(monitor.canary, _symptom(monitor, monitors), slow=slow, suspect=suspect)
+        for gone in self._votes.keys() - {_HOST, *(monitor.canary for monitor in monitors)}:
+            del self._votes[gone]
         self._slow.clear()
 
-    def _diagnosis(self, key: Canary | None, symptom: Symptom) -> Diagnosis:
+    def _vote(self, key: PlannedCanary | None, symptom: Symptom, *, slow: bool, suspect: bool) -> None:
+        if slow:
+            self._votes.setdefault(key, CauseVote()).add(diagnose(symptom, self._load.host))
+        elif not suspect:
+            self._votes.pop(key, None)
+
+    def _diagnosis(self, key: PlannedCanary | None, symptom: Symptom) -> Diagnosis:
         vote = self._votes.get(key)
-        return (vote and vote.diagnosis) or diagnose(symptom, self._host_load.host)
+        return (vote and vote.diagnosis) or diagnose(symptom, self._load.host)
 
     def of_pressure(self) -> Diagnosis | None:
-        return self._diagnosis(None, Symptom("cpu")) if self.pressure.evidence() else None
+        return self._diagnosis(_HOST, Symptom(CPU)) if self.pressure.evidence() else None
 
-    def explain(
-        self, view: CanaryView, monitor: CanaryMonitor, monitors: Iterable[CanaryMonitor]
-    ) -> CanaryView:
-        if view.state is not State.SATURATED:
-            return view
-        diagnosis = self._diagnosis(monitor.canary, _symptom(monitor, monitors))
-        if diagnosis.expected and view.verdict.objective_missed:
-            advice = f"Give {diagnosis.culprit} less to do, or relax the objective."
-            diagnosis = replace(diagnosis, expected=False, advice=advice)
-        return replace(view, diagnosis=diagnosis, state=State.BUSY if diagnosis.expected else view.state)
+    def of_canary(self, monitor: CanaryMonitor, monitors: Collection[CanaryMonitor]) -> Diagnosis:
+        return self._diagnosis(monitor.canary, _symptom(monitor, monitors))

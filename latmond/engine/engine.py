@@ -1,251 +1,270 @@
-"""Turns samples and probes into snapshots. It does no I/O, and takes its time from the clock it is given."""
+"""One way in and one way out: `Engine.apply` takes an input, renews the snapshot and gives the events."""
 
-import math
-from collections.abc import Collection, Iterable, Mapping
+import functools
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from typing import assert_never
 
-from latmond.core.text import describe
-from latmond.daemon.clock import Clock
 from latmond.detect.latency.detector import GAP_INTERVALS
+from latmond.engine import inputs
 from latmond.engine.baselines import BaselineRegistry
 from latmond.engine.budget import effective_intervals, memory_shortage, worker_bytes
 from latmond.engine.canary import CanaryMonitor
-from latmond.engine.causes import Causes
+from latmond.engine.causes import CauseTracker
 from latmond.engine.environment import EnvironmentTracker
-from latmond.engine.leaks import LeakTracker
-from latmond.engine.llm_servers import LlmMonitors
+from latmond.engine.events import EventSource
+from latmond.engine.incidents import IncidentTracker
+from latmond.engine.inputs import Moment
+from latmond.engine.llm_server import LlmMonitor, likely_device
+from latmond.engine.sensors import SensorMonitors
+from latmond.engine.states import canary_state
 from latmond.engine.summary import host_summary
-from latmond.model.llm import LlmTarget
-from latmond.model.probes import Canary, Failure, Probe
-from latmond.model.readings import Quantity, Sample, UnavailableError, Values, value_of
-from latmond.model.records import BaselineCommand, BaselineRecord, LeakRecord, Pause
-from latmond.model.snapshot import CanaryView, DaemonView, SensorView, Snapshot, WorkerView
-from latmond.settings.model import Settings
+from latmond.model.devices import CPU, DeviceKind, kind_of
+from latmond.model.events import Event
+from latmond.model.llm import LlmMode, PlannedServer, ServerStatus
+from latmond.model.probes import PlannedCanary, Probe
+from latmond.model.readings import Quantity, value_of
+from latmond.model.records import BaselineCommand, BaselineKey, BaselineRecord, Heartbeat, LeakRecord, Pause
+from latmond.model.snapshot import CanaryView, HistoryView, Snapshot, WorkerView
+
+_MAY_SLEEP = "the card sleeps when it is idle, and probes would keep it awake"
 
 
 class Engine:
-    def __init__(self, clock: Clock, system: str = "") -> None:
+    """Only `apply` changes it. It does no I/O, and knows the time only from its inputs."""
+
+    snapshot: Snapshot
+
+    def __init__(self, at: Moment, configured: inputs.Configured) -> None:
         self.paused: str | None = None
         """Why canaries must not run now."""
-        self.baselines = BaselineRegistry()
-        self._clock = clock
         self._pause: Pause | None = None
         self._shortage: str | None = None
-        self._settings = Settings.model_construct()
-        self._plan: Mapping[Canary, float] = {}
-        self._monitors: dict[Canary, CanaryMonitor] = {}
-        self._worker_starts: dict[tuple[str, str], int] = {}
-        self._worker_memory: dict[tuple[str, str], Mapping[str, float]] = {}
-        self._sensors: dict[str, SensorView] = {}
-        self._samples: dict[str, tuple[float, Sample]] = {}
-        self._merged: tuple[list[Sample], Values] = [], {}
-        self._leaks: dict[str, LeakTracker] = {}
-        self._causes = Causes()
-        self.llms = LlmMonitors(clock, self._causes, lambda canary: self._monitors[canary], self._values)
-        self._environment = EnvironmentTracker(system)
-        self._daemon = DaemonView(clock.wall(), clock.wall())
+        self._config = configured
+        self._monitors: dict[PlannedCanary, CanaryMonitor] = {}
+        self._servers: dict[PlannedServer, LlmMonitor] = {}
+        self._workers: dict[tuple[str, str], WorkerView] = {}
+        self._sensors, self._causes = SensorMonitors(), CauseTracker()
+        self._baselines, self._environments = BaselineRegistry(), EnvironmentTracker()
+        self._events, self._incidents = EventSource(), IncidentTracker()
+        self.apply(at, configured)
 
-    def configure(
-        self,
-        settings: Settings,
-        plan: Mapping[Canary, float],
-        sensors: Collection[str],
-        llms: Collection[LlmTarget] = (),
-    ) -> None:
-        """Canaries that stay keep their baselines."""
-        self._settings, self._plan = settings, plan
-        self._monitors = {
-            canary: self._monitors.get(canary)
-            or CanaryMonitor(canary, self._clock, self.baselines, self._environment.of)
-            for canary in (*plan, *(canary for target in llms for canary in target.canaries))
-        }
-        self.llms.configure(llms, settings.processes.workloads)
-        for canary, monitor in self._monitors.items():
-            monitor.canary, monitor.options = canary, settings.detect.options(canary.name, canary.device)
-        for by_sensor in (self._sensors, self._samples, self._leaks):
-            for name in by_sensor.keys() - set(sensors):
-                del by_sensor[name]
+    def apply(self, at: Moment, given: inputs.Input) -> list[Event]:
+        config = self._config
+        self._sensors.expire(at.monotonic - GAP_INTERVALS * config.sample_interval - config.sample_timeout)
+        events = list(self._take(at, given))
+        self._follow_pause(at)
         self._share_budget()
-        self._daemon = replace(self._daemon, reloaded_timestamp=self._clock.wall(), reload_error=None)
+        snapshot = self._snapshot(at)
+        if given == inputs.Command("stop"):
+            events += self._events.end_all(at.wall)
+        else:
+            events += self._events.compare(snapshot, sampled=isinstance(given, inputs.Sampled))
+        # The events of a restart come with their incident.
+        followed = [event if event.incident else self._incidents.follow(event) for event in events]
+        self.snapshot = replace(
+            snapshot, history=HistoryView(self._incidents.recent, dict(self._incidents.counts))
+        )
+        return [event for event in followed if event]
 
-    def reload_failed(self, error: str) -> None:
-        self._daemon = replace(self._daemon, reload_error=error)
+    def skip_reason(self, canary: PlannedCanary) -> str | None:
+        """Why a probe that is due must not run."""
+        if canary not in self._monitors:
+            return "it is not in the settings any more"
+        values = self._sensors.values
+        asleep = value_of(values, Quantity.DEVICE_AWAKE, canary.device) == 0
+        if asleep and kind_of(canary.device) is DeviceKind.NPU and not canary.wake:
+            return f"{canary.device} is asleep, and `wake` is not set"
+        # Even while the card is awake, since each probe restarts its idle timer.
+        if canary.optional and value_of(values, Quantity.DEVICE_MAY_SLEEP, canary.device):
+            return _MAY_SLEEP
+        return self.paused
 
-    def restore(self, baselines: Iterable[BaselineRecord], leaks: Collection[LeakRecord]) -> None:
-        self.baselines.load(baselines)
-        for monitor in self._monitors.values():
-            monitor.take_baseline()
-        for sensor in {record.sensor for record in leaks} - self._leaks.keys():
-            self._leaks[sensor] = LeakTracker(record for record in leaks if record.sensor == sensor)
-
-    def leak_records(self) -> list[LeakRecord]:
-        return [record for sensor, server in self._leaks.items() for record in server.records(sensor)]
-
-    def apply_command(self, command: BaselineCommand) -> None:
-        self.baselines.apply_command(command)
-        for monitor in self._monitors.values():
-            if command.action == "reset" and monitor.conditions and command.covers(monitor.conditions):
-                monitor.take_baseline()
-
-    def interval_of(self, canary: Canary) -> float:
+    def interval_of(self, canary: PlannedCanary) -> float:
         return self._monitors[canary].interval
 
-    @property
-    def gaps(self) -> int:
-        return self._daemon.gaps
+    def is_due(self, server: PlannedServer, now: float) -> bool:
+        """Whether it is time to probe that server."""
+        return not self.paused and server in self._servers and self._servers[server].is_due(now)
 
-    def gap(self) -> None:
-        """A suspend or a clock step: no incident, but short windows must not span it."""
-        self._daemon = replace(self._daemon, gaps=self._daemon.gaps + 1)
-        self.llms.gap()
+    def device_models(self) -> set[str]:
+        """Those that a probe's recipes must cover."""
+        return {"", *self._environments.models.values()}
+
+    def baseline_records(self, written: Mapping[BaselineKey, float]) -> list[BaselineRecord]:
+        return self._baselines.changed(written)
+
+    def leak_records(self) -> list[LeakRecord]:
+        return self._sensors.leak_records()
+
+    def heartbeat(self, boot: str | None, *, stopped: bool) -> Heartbeat:
+        return Heartbeat(self.snapshot.timestamp, stopped, self._events.memory, self._events.counters, boot)
+
+    def _take(self, at: Moment, given: inputs.Input) -> Iterable[Event]:  # noqa: C901 - a case for each input
+        match given:
+            case inputs.Configured():
+                self._configure(given)
+            case inputs.Restored():
+                return self._restore(given)
+            case inputs.Sampled():
+                self._on_sampled(at, given)
+            case inputs.Probed():
+                self._on_probed(at, given)
+            case inputs.Polled() if server := self._servers.get(given.server):
+                server.on_polled(at, given)
+            case inputs.ServerProbed() if server := self._servers.get(given.server):
+                server.on_probed(at, given, self._locate)
+            case inputs.Command(action=BaselineCommand() as command):
+                self._on_baseline_command(command)
+            case inputs.Command(action=action):
+                self._pause = action if isinstance(action, Pause) else None
+            case inputs.Gap():
+                for each in self._monitors_and_servers():
+                    each.gap()
+            case inputs.Tick() | inputs.Polled() | inputs.ServerProbed():
+                pass
+            case _:
+                assert_never(given)
+        return ()
+
+    def _configure(self, config: inputs.Configured) -> None:
+        """Canaries and servers that stay keep what is known of them."""
+        self._config, self._environments.system = config, config.system
+        self._monitors = {
+            canary: self._monitors.get(canary) or CanaryMonitor(canary, self._baselines, self._environments)
+            for canary in config.options
+        }
+        for canary, monitor in self._monitors.items():
+            monitor.canary, monitor.options = canary, config.options[canary]
+        self._servers = {
+            server: self._servers.get(server)
+            or LlmMonitor(server, [self._monitors[canary] for canary in server.canaries], self._causes)
+            for server in config.servers
+        }
+        self._sensors.keep_only(config.sensors)
+
+    def _restore(self, restored: inputs.Restored) -> list[Event]:
+        saved = restored.saved
+        self._baselines.load(saved.baselines)
         for monitor in self._monitors.values():
-            monitor.gap()
+            monitor.take_baseline()
+        self._sensors.restore(saved.leaks)
+        ended = self._incidents.restore(saved.incidents, saved.heartbeat.timestamp if saved.heartbeat else 0)
+        return [*ended, *self._events.restore(saved.heartbeat, restored.boot)]
 
-    def may_probe(self, canary: Canary) -> bool:
-        """Whether a probe that is due may run."""
-        if self.paused or canary not in self._monitors:
-            return False
-        guarded = canary.device.startswith("npu") and not canary.wake
-        if guarded and value_of(self._values(), Quantity.DEVICE_AWAKE, canary.device) == 0:
-            self._monitors[canary].pause(f"{canary.device} is asleep, and `wake` is not set")
-            return False
-        if why := self._left_to_sleep(canary):
-            self._monitors[canary].pause(why)
-            return False
-        return True
-
-    def _left_to_sleep(self, canary: Canary) -> str | None:
-        """Even while the card is awake, since each probe restarts its idle timer."""
-        if canary.optional and value_of(self._values(), Quantity.DEVICE_MAY_SLEEP, canary.device):
-            return "the card sleeps when it is idle, and probes would keep it awake"
-        return None
-
-    def on_probe(self, canary: Canary, outcome: Probe | Failure, began: float, worker_starts: int) -> None:
-        if self.paused or not (monitor := self._monitors.get(canary)):
-            return
-        worker = canary.backend, canary.device
-        self._worker_starts[worker] = worker_starts
-        self._worker_memory[worker] = outcome.runtime_memory if isinstance(outcome, Probe) else {}
-        causes = self._causes
-        monitor.observe(outcome, began, disturbed=causes.disturbs(monitor.device), busy=causes.expected_work)
-        causes.on_probe(monitor, outcome)
-        self._share_budget()
-
-    def _share_budget(self) -> None:
-        options = self._settings.canary
-        factor = options.battery_factor if self._environment.on_battery else 1
-        self.llms.share_budget(options.duty, factor)
-        monitors = {self._monitors[canary]: interval for canary, interval in self._plan.items()}
-        for device in {monitor.device for monitor in monitors}:
-            wanted = {t: (interval, t.cost) for t, interval in monitors.items() if t.device == device}
-            for monitor, interval in effective_intervals(wanted, options.duty).items():
-                monitor.interval = factor * interval
-
-    def on_sensor(self, name: str, outcome: Sample | Exception, taken: float) -> None:
-        known = self._sensors.get(name)
-        if isinstance(outcome, Exception):
-            self._samples.pop(name, None)
-            if isinstance(outcome, UnavailableError) and not (known and known.last_success_timestamp):
-                self._sensors.pop(name, None)  # It is a fault only if it was there before.
-                return
-            known = known or SensorView(name)
-            self._sensors[name] = replace(
-                known, error=describe(outcome), failures=known.failures + 1, duration_seconds=taken
-            )
-            return
-        now = self._clock.monotonic()
-        self._sensors[name] = SensorView(
-            name, None, known.failures if known else 0, taken, self._clock.wall()
-        )
-        self._samples[name] = now, outcome
-        if outcome.uses or name in self._leaks:
-            self._leaks.setdefault(name, LeakTracker()).observe(outcome.uses, now, self._values())
-
-    def on_sampled(self) -> None:
-        """Every sensor has had its turn."""
-        values = self._values()
-        monitors = list(self._monitors.values())
-        now, workloads = self._clock.monotonic(), self._settings.processes.workloads
-        self._causes.on_sampled(values, now, workloads, monitors, self.llms.take_probed())
-        self._environment.observe(values)
+    def _on_sampled(self, at: Moment, sampled: inputs.Sampled) -> None:
+        self._sensors.observe(at, sampled.results)
+        values, monitors = self._sensors.values, self._monitors.values()
+        probed = [busy for server in self._servers.values() if (busy := server.on_sampled()) is not None]
+        self._causes.on_sampled(values, at.monotonic, self._config.workloads, monitors, probed)
+        self._environments.observe(values)
         for monitor in monitors:
             monitor.follow_environment()
-        self._share_budget()
         # Counting the workers that would have to start keeps a pause from ending by its own effect.
-        starting = self._workers() if self.paused or not self._worker_starts else ()
+        starting = self._needed_workers() if self.paused or not self._workers else ()
         needed = sum(worker_bytes(*worker) for worker in starting)
-        self._shortage = memory_shortage(values, self._settings.canary.min_available, needed)
-        self.on_pause(self._pause)
+        self._shortage = memory_shortage(values, self._config.min_available, needed)
 
-    def on_pause(self, pause: Pause | None) -> None:
-        self._pause = pause
-        self.paused = pause.reason if pause and self._clock.wall() < pause.until else self._shortage
-        self.llms.paused = bool(self.paused)
+    def _on_probed(self, at: Moment, probed: inputs.Probed) -> None:
+        canary, outcome, causes = probed.canary, probed.outcome, self._causes
+        if self.paused or not (monitor := self._monitors.get(canary)):
+            return
+        if not outcome:
+            monitor.pause(self.skip_reason(canary))
+            return
+        worker, memory = (
+            (canary.backend, canary.device),
+            outcome.runtime_memory if isinstance(outcome, Probe) else {},
+        )
+        self._workers[worker] = WorkerView(*worker, probed.worker_starts, memory)
+        disturbed = causes.disturbs(monitor.device)
+        monitor.observe(
+            at, outcome, probed.began, probed.recipes, disturbed=disturbed, busy=causes.expected_work
+        )
+        causes.on_probe(monitor, outcome)
+
+    def _locate(self, status: ServerStatus) -> str:
+        probed = {
+            monitor.device for canary in self._config.canaries if (monitor := self._monitors[canary]).key
+        }
+        kind = status.chosen.device if status.chosen else None
+        return likely_device(self._sensors.values, status.processes or self._config.workloads, kind, probed)
+
+    def _on_baseline_command(self, command: BaselineCommand) -> None:
+        self._baselines.apply_command(command)
+        for monitor in self._monitors.values():
+            if command.action == "reset" and monitor.key and command.covers(monitor.key):
+                monitor.take_baseline()
+
+    def _follow_pause(self, at: Moment) -> None:
+        self.paused = self._pause.reason if self._pause and at.wall < self._pause.until else self._shortage
         if self.paused:
-            self._worker_memory.clear()
-            for monitor in self._monitors.values():
-                monitor.pause()
+            self._workers = {key: replace(view, memory_bytes={}) for key, view in self._workers.items()}
+            for each in self._monitors_and_servers():
+                each.pause()
 
-    def _workers(self) -> list[tuple[str, str]]:
-        return list(dict.fromkeys((c.backend, c.device) for c in self._plan if not self._monitors[c].absent))
+    def _monitors_and_servers(self) -> list[CanaryMonitor | LlmMonitor]:
+        return [*self._monitors.values(), *self._servers.values()]
 
-    def _current(self) -> dict[str, Sample]:
-        options = self._settings.sample
-        oldest = self._clock.monotonic() - GAP_INTERVALS * options.interval - options.timeout
-        return {name: sample for name, (at, sample) in self._samples.items() if at >= oldest}
+    def _share_budget(self) -> None:
+        config = self._config
+        factor = config.battery_factor if self._environments.on_battery else 1
+        for server in self._servers.values():
+            server.budget(config.duty, factor)
+        asked = {self._monitors[canary]: interval for canary, interval in config.canaries.items()}
+        for device in {monitor.device for monitor in asked}:
+            wanted = {
+                each: (interval, each.cost) for each, interval in asked.items() if each.device == device
+            }
+            for monitor, interval in effective_intervals(wanted, config.duty).items():
+                monitor.interval = factor * interval
 
-    def _values(self) -> Values:
-        samples = [sample for _, sample in sorted(self._current().items())]
-        if samples != self._merged[0]:
-            values: dict[Quantity, dict[tuple[str, ...], float]] = {}
-            for quantity, value, labels in (reading for sample in samples for reading in sample.readings):
-                if math.isfinite(value):
-                    values.setdefault(quantity, {})[labels] = value
-            self._merged = samples, values
-        return self._merged[1]
+    def _needed_workers(self) -> list[tuple[str, str]]:
+        shown = (canary for canary in self._config.canaries if not self._monitors[canary].hidden)
+        return list(dict.fromkeys((canary.backend, canary.device) for canary in shown))
 
-    def canaries(self) -> tuple[CanaryView, ...]:
-        pressure, options = self._causes.pressure.evidence(), self._settings.canary
+    def _canaries(self, at: Moment) -> Iterable[CanaryView]:
+        config, pressure = self._config, self._causes.pressure.evidence()
         # A probe may have to wait for all the others, and for those that load their model each time.
-        longest_wait = sum(options.timeout + (0 if c.resident else options.load_timeout) for c in self._plan)
-        longest_wait += self.llms.longest_wait
-        monitors = [monitor for monitor in self._monitors.values() if not monitor.absent]
-        views = (
-            monitor.view(pressure if monitor.device == "cpu" else (), self.paused, longest_wait)
-            for monitor in monitors
+        longest_wait = sum(
+            config.probe_timeout + (0 if c.resident else config.load_timeout) for c in config.canaries
         )
-        return tuple(
-            self._causes.explain(view, monitor, monitors)
-            for view, monitor in zip(views, monitors, strict=True)
+        longest_wait += sum(
+            2 * server.timeout for server in config.servers if server.mode is not LlmMode.PASSIVE
         )
+        shown = [monitor for monitor in self._monitors.values() if not monitor.hidden]
+        diagnose = functools.partial(self._causes.of_canary, monitors=shown)
+        for monitor in shown:
+            on_device = pressure if monitor.device == CPU else ()
+            yield monitor.view(
+                canary_state(
+                    monitor,
+                    at.monotonic,
+                    paused=self.paused,
+                    longest_wait=longest_wait,
+                    pressure=on_device,
+                    diagnose=diagnose,
+                )
+            )
 
-    def snapshot(self) -> Snapshot:
-        current, values, canaries = self._current(), self._values(), self.canaries()
-        leaks = tuple(
-            view for name, server in self._leaks.items() if name in current for view in server.views()
-        )
+    def _snapshot(self, at: Moment) -> Snapshot:
+        values, leaks = self._sensors.values, self._sensors.leak_views()
+        canaries, of_pressure = tuple(self._canaries(at)), self._causes.of_pressure()
         return Snapshot(
-            timestamp=self._clock.wall(),
-            summary=host_summary(
-                canaries, self._causes.pressure.evidence(), self._causes.of_pressure(), leaks, values
-            ),
+            timestamp=at.wall,
+            summary=host_summary(canaries, self._causes.pressure.evidence(), of_pressure, leaks, values),
             canaries=canaries,
             left_out={
                 canary: why
                 for canary, monitor in self._monitors.items()
-                if monitor.absent and (why := self._left_to_sleep(canary) or monitor.error)
+                if monitor.hidden and (why := monitor.skipped or monitor.error)
             },
             workers=tuple(
-                WorkerView(*key, self._worker_starts.get(key, 0), self._worker_memory.get(key, {}))
-                for key in self._workers()
+                self._workers.get(key) or WorkerView(*key, 0, {}) for key in self._needed_workers()
             ),
             leaks=leaks,
-            sensors=tuple(
-                view if view.error or name in current else replace(view, error="its last sample is too old")
-                for name, view in sorted(self._sensors.items())
-            ),
+            sensors=self._sensors.views(),
             values=values,
-            daemon=self._daemon,
-            pressure=self._causes.of_pressure(),
-            llms=self.llms.views(),
+            llms=tuple(server.view() for server in self._servers.values()),
+            pressure=of_pressure,
         )

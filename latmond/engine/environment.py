@@ -2,38 +2,37 @@
 
 from typing import NamedTuple
 
+from latmond.model.devices import SOC, devices_in
 from latmond.model.readings import Quantity, Values
 
 
 class Environment(NamedTuple):
-    """What a device runs on."""
-
     model: str = ""
     power: str = ""
     software: str = ""
 
 
 class EnvironmentTracker:
-    """The last known of each, since a sensor that drops out has changed none."""
+    """Keeps the last known value of each, since a sensor that drops out has changed none of them."""
 
-    def __init__(self, system: str) -> None:
+    def __init__(self) -> None:
         self.on_battery = False
-        self._system = system
-        self._models: dict[str, str] = {}
+        self.system = ""
+        self.models: dict[str, str] = {}
         self._firmware: dict[str, str] = {}
         self._modes: dict[str, str] = {}
 
     def observe(self, values: Values) -> None:
         self.on_battery = bool(values.get(Quantity.ON_BATTERY, {}).get((), self.on_battery))
-        self._modes |= {labels[0]: labels[1] for labels in values.get(Quantity.DEVICE_POWER_MODE, {})}
-        for device, model, _, firmware in values.get(Quantity.DEVICE_INFO, {}):
-            self._models[device] = model or self._models.get(device, "")
-            self._firmware |= {device: f"firmware {firmware}"} if firmware else {}
+        self._modes |= {device: mode for device, mode in values.get(Quantity.DEVICE_POWER_MODE, {})}  # noqa: C416
+        for name, device in devices_in(values).items():
+            self.models[name] = device.model or self.models.get(name, "")
+            self._firmware |= {name: f"firmware {device.firmware}"} if device.firmware else {}
 
     def of(self, device: str) -> Environment:
-        modes = (self._modes.get(part) for part in ("soc", device))
+        modes = (self._modes.get(part) for part in (SOC, device))
         return Environment(
-            self._models.get(device, ""),
+            self.models.get(device, ""),
             ", ".join(["battery" if self.on_battery else "mains", *filter(None, modes)]),
-            ", ".join(filter(None, [self._system, self._firmware.get(device)])),
+            ", ".join(filter(None, [self.system, self._firmware.get(device)])),
         )

@@ -1,111 +1,141 @@
-"""What is worth a log line: the differences of state between two snapshots."""
+"""Compares each snapshot with the last. Every event but those of a restart comes from here."""
 
-import logging
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
-from latmond.engine.incidents import pressure_alone
-from latmond.model.llm import LlmState
-from latmond.model.records import Kind
+from latmond.engine.findings import findings
+from latmond.model.events import Change, Event, Finding, Topic
+from latmond.model.evidence import text
+from latmond.model.readings import HOST, Values, value_of
+from latmond.model.readings import Quantity as Q
+from latmond.model.records import RECENT_INCIDENTS, Heartbeat, Kind, MemoryState
 from latmond.model.snapshot import Snapshot
-from latmond.model.verdicts import Diagnosis, State
+from latmond.model.verdicts import State
 
-_EVENTS = {
-    Kind.REGRESSION: "slower since an upgrade",
-    Kind.OOM_KILL: "OOM kill",
-    Kind.GPU_RESET: "GPU reset",
-    Kind.UNCLEAN_REBOOT: "unclean reboot",
-}
+_LARGEST = 5
+_MISSING_SAMPLES = 12  # How long a leak is held to go on while no sample has its subject.
+_COUNTED = {Kind.OOM_KILL: "the kernel killed for lack of memory", Kind.GPU_RESET: "the driver reset the GPU"}
+_PRESSURE = Topic.PRESSURE, HOST, None
 
-
-class Change(NamedTuple):
-    level: int
-    event: str
-    fields: dict[str, object]
+_Key = tuple[Topic | Kind, str, str | None]
 
 
-def _cause(diagnosis: Diagnosis) -> dict[str, object]:
-    fields: dict[str, object] = {"cause": diagnosis.cause, "evidence": "; ".join(diagnosis.evidence)}
-    return fields | {"culprit": diagnosis.culprit} if diagnosis.culprit else fields
+def _sizes(values: Values) -> dict[str, float]:
+    sizes: dict[str, float] = defaultdict(float)
+    for (name, _), size in values.get(Q.PROCESS_MEMORY, {}).items():
+        sizes[name] += size
+    return sizes
 
 
-def _host(before: Snapshot, after: Snapshot) -> Iterator[Change]:
-    was, now = pressure_alone(before), pressure_alone(after)
-    if now and not was:
-        yield Change(logging.WARNING, "host saturated", _cause(now))
-    elif was and (not after.pressure or after.pressure.expected):
-        yield Change(logging.INFO, "host no longer saturated", {})
+def _memory_state(values: Values) -> MemoryState:
+    on_gpus = values.get(Q.DEVICE_MEMORY_USED)
+    return MemoryState(
+        value_of(values, Q.MEMORY_TOTAL),
+        value_of(values, Q.MEMORY_AVAILABLE),
+        value_of(values, Q.SWAP_USED),
+        sum(on_gpus.values()) if on_gpus else None,
+        dict(sorted(_sizes(values).items(), key=lambda item: -item[1])[:_LARGEST]),
+    )
 
 
-def _canaries(before: Snapshot, after: Snapshot) -> Iterator[Change]:
-    was = {view.canary: view.state for view in before.canaries}
-    for view in after.canaries:
-        if view.state is not was.get(view.canary, State.LEARNING):
-            fields: dict[str, object] = {"canary": view.canary.name, "device": view.canary.device}
-            if view.evidence:
-                fields["why"] = "; ".join(view.evidence)
-            if view.diagnosis:
-                fields |= _cause(view.diagnosis)
-            bad = view.state in (State.SATURATED, State.FAILING, State.PAUSED)
-            yield Change(logging.WARNING if bad else logging.INFO, f"canary {view.state}", fields)
-    for canary in after.left_out.keys() - before.left_out.keys():
-        fields = {"canary": canary.name, "device": canary.device, "why": after.left_out[canary]}
-        yield Change(logging.WARNING, "canary left out", fields)
+class EventSource:
+    def __init__(self) -> None:
+        self.memory = MemoryState()
+        """As last seen."""
+        self.counters: Mapping[str, float] = {}
+        """The host's OOM kills and each device's resets, as last seen."""
+        self._findings: dict[_Key, Finding] = {}
+        self._missing: dict[str, tuple[float, int]] = {}
+        """For a leak whose subject is out of sight: since when, and for how many samples."""
+        self._unseen: list[str] = []
+        """The subjects of leaks that ended because they stayed out of sight, as when a sensor fails."""
+        self._from_last_run: set[str] = set()
+        """The counters that this run has yet to read."""
 
+    def restore(self, last: Heartbeat | None, boot: str | None) -> Iterator[Event]:
+        """Takes over from the previous run, which may not have ended by choice."""
+        if not (last and last.boot and boot):
+            return
+        if last.boot == boot and not self.counters:
+            self.counters, self._from_last_run = last.counters, set(last.counters)
+            self.memory = self.memory if last.stopped else last.memory
+        elif last.boot != boot and not last.stopped:
+            why = text("the machine restarted without stopping latmond: a freeze, a crash or a loss of power")
+            yield Event(last.timestamp, Change.BEGAN, Finding(Kind.UNCLEAN_REBOOT, HOST, (why,)), last.memory)
 
-def _sensors(before: Snapshot, after: Snapshot) -> Iterator[Change]:
-    down = {view.name for view in before.sensors if view.error}
-    for view in after.sensors:
-        if view.error and view.name not in down:
-            yield Change(logging.WARNING, "sensor down", {"sensor": view.name, "why": view.error})
-        elif not view.error and view.name in down:
-            yield Change(logging.INFO, "sensor up", {"sensor": view.name})
+    def compare(self, snapshot: Snapshot, *, sampled: bool) -> Iterator[Event]:
+        before = self._findings
+        self._findings = {(each.topic, each.subject, each.device): each for each in findings(snapshot)}
+        for key, finding in before.items():
+            if key not in self._findings and (ended := self._end_time(key, finding, snapshot, sampled)):
+                yield Event(ended, Change.ENDED, finding)
+        for key, finding in self._findings.items():
+            if change := self._change(before.get(key), finding):
+                yield Event(snapshot.timestamp, change, finding, _memory_state(snapshot.values))
+        if sampled:
+            seen = {leak.subject for leak in snapshot.leaks}
+            self._unseen = [subject for subject in self._unseen[-RECENT_INCIDENTS:] if subject not in seen]
+            self._missing = {subject: each for subject, each in self._missing.items() if subject not in seen}
+            yield from self._counted(snapshot)
 
+    def _end_time(self, key: _Key, finding: Finding, snapshot: Snapshot, sampled: bool) -> float | None:
+        """For a finding that the snapshot lacks. None if it goes on, and then it is kept."""
+        if key == _PRESSURE and snapshot.pressure and not snapshot.pressure.expected:
+            self._findings[key] = finding  # The CPU's canaries have begun to show it.
+            return None
+        if finding.topic is not Kind.LEAK or any(leak.subject == finding.subject for leak in snapshot.leaks):
+            return snapshot.timestamp
+        since, samples = self._missing.pop(finding.subject, (snapshot.timestamp, 0))
+        if samples + sampled > _MISSING_SAMPLES:
+            self._unseen.append(finding.subject)
+            return since
+        self._missing[finding.subject], self._findings[key] = (since, samples + sampled), finding
+        return None
 
-def _leaking(snapshot: Snapshot) -> set[str]:
-    """An open incident bridges the samples that miss its subject."""
-    incidents = snapshot.history.incidents
-    bridged = {each.subject for each in incidents if each.kind is Kind.LEAK and each.ended is None}
-    return bridged | {view.subject for view in snapshot.leaks if view.verdict.leaking}
+    def _change(self, before: Finding | None, finding: Finding) -> Change | None:
+        if finding.topic is Topic.CANARY_STATE:
+            return Change.BEGAN if finding.state is not (before.state if before else State.LEARNING) else None
+        if before:
+            return Change.MEASURED if isinstance(finding.topic, Kind) and finding != before else None
+        # A subject that is leaking as soon as it is back has kept its history, so it is the same leak.
+        return (
+            Change.RESUMED if finding.topic is Kind.LEAK and finding.subject in self._unseen else Change.BEGAN
+        )
 
+    def _counted(self, snapshot: Snapshot) -> Iterator[Event]:
+        """Kills and resets, which show only as a counter that has risen."""
+        values = snapshot.values
+        counters = {device: count for (device,), count in values.get(Q.DEVICE_RESETS, {}).items()}
+        if (kills := value_of(values, Q.OOM_KILLS)) is not None:
+            counters[HOST] = kills
+        for subject, count in counters.items():
+            if (more := count - self.counters.get(subject, count)) > 0:
+                kind = Kind.OOM_KILL if subject == HOST else Kind.GPU_RESET
+                why = text(_COUNTED[kind] + self._circumstance(kind, subject, _sizes(values)))
+                yield Event(
+                    snapshot.timestamp, Change.BEGAN, Finding(kind, subject, (why,), size=more), self.memory
+                )
+        self.counters = {**self.counters, **counters}
+        self._from_last_run -= counters.keys()
+        if (memory := _memory_state(values)).total_bytes is not None:
+            # A machine that is out of memory can hang the sensor of processes.
+            self.memory = replace(
+                memory, largest_processes=memory.largest_processes or self.memory.largest_processes
+            )
 
-def _leaks(before: Snapshot, after: Snapshot) -> Iterator[Change]:
-    was, now = _leaking(before), {view.subject: view.verdict for view in after.leaks if view.verdict.leaking}
-    for subject in sorted(now.keys() - was):
-        fields: dict[str, object] = {"subject": subject, "why": now[subject].evidence}
-        if (seconds := now[subject].exhaustion_seconds) is not None:
-            fields["exhaustion_seconds"] = round(seconds)
-        yield Change(logging.WARNING, "leak detected", fields)
-    for subject in sorted(was - _leaking(after)):
-        yield Change(logging.INFO, "leak no longer seen", {"subject": subject})
+    def _circumstance(self, kind: Kind, subject: str, sizes: Mapping[str, float]) -> str:
+        if subject in self._from_last_run:
+            return " while latmond was not running"
+        # Only root may read the kernel's log, which names the victim.
+        gone = [
+            name
+            for name, size in self.memory.largest_processes.items()
+            if sizes and sizes.get(name, 0) < size / 2
+        ]
+        return f", and {gone[0]} lost its memory then" if kind is Kind.OOM_KILL and gone else ""
 
-
-def _passive_servers(before: Snapshot, after: Snapshot) -> Iterator[Change]:
-    """The others' canaries tell."""
-    down = {view.name for view in before.llms if view.state is LlmState.UNREACHABLE}
-    for view in after.llms:
-        if view.passive and (view.state is LlmState.UNREACHABLE) != (view.name in down):
-            if view.name in down:
-                yield Change(logging.INFO, "server reachable", {"server": view.name})
-            else:
-                yield Change(logging.WARNING, "server unreachable", {"server": view.name, "why": view.why})
-
-
-def _history(before: Snapshot, after: Snapshot) -> Iterator[Change]:
-    was, now = before.history, after.history
-    if now.store_error and not was.store_error:
-        yield Change(logging.ERROR, "store down; monitoring goes on", {"why": now.store_error})
-    elif was.store_error and not now.store_error:
-        yield Change(logging.INFO, "store up", {})
-    for kind, event in _EVENTS.items():
-        count = now.counts.get(kind, 0) - was.counts.get(kind, 0)
-        for incident in [each for each in now.incidents if each.kind is kind][:count]:
-            yield Change(logging.WARNING, event, {"subject": incident.subject, "why": incident.evidence})
-
-
-def changes(before: Snapshot, after: Snapshot) -> list[Change]:
-    return [
-        change
-        for find in (_canaries, _host, _sensors, _leaks, _passive_servers, _history)
-        for change in find(before, after)
-    ]
+    def end_all(self, now: float) -> Iterator[Event]:
+        """Nothing is known of an incident once the daemon has stopped."""
+        ended, self._findings = self._findings.values(), {}
+        return (Event(now, Change.STOPPED, finding) for finding in ended if isinstance(finding.topic, Kind))

@@ -1,4 +1,4 @@
-"""Turns each sample's readings into the scene in which causes are sought."""
+"""Turns each sample's readings into the host's load, in which causes are sought."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,6 +6,8 @@ from dataclasses import replace
 from latmond.core.rates import Rates
 from latmond.core.workloads import OWN_PROCESSES, matches
 from latmond.detect.cause.host_load import HostLoad
+from latmond.model.devices import CPU, POOL_KINDS, DeviceKind, devices_in, kind_of
+from latmond.model.evidence import Evidence, Fact
 from latmond.model.readings import Quantity as Q
 from latmond.model.readings import Values, value_of
 
@@ -21,11 +23,11 @@ class HostLoadTracker:
     def __init__(self) -> None:
         self.host = HostLoad()
         self._rates = {quantity: Rates[tuple[str, ...]]() for quantity in _COUNTERS}
-        self._faults: dict[str, tuple[str, int]] = {}
+        self._faults: dict[str, tuple[Evidence, int]] = {}
         self._resets: dict[str, int] = {}
         """For how many more samples each device's last reset can explain slowness."""
 
-    def fault(self, device: str, evidence: str) -> None:
+    def fault(self, device: str, evidence: Evidence) -> None:
         self._faults[device] = evidence, _FAULT_SAMPLES
 
     def observe(self, values: Values, now: float, expected: Sequence[str], *, hide_expected: bool) -> None:
@@ -46,21 +48,22 @@ class HostLoadTracker:
             name
             for quantity in (Q.PROCESS_DEVICE_OPEN, Q.PROCESS_MEMORY)
             for (name, where), amount in values.get(quantity, {}).items()
-            if amount and where.startswith("npu")
+            if amount
+            and (POOL_KINDS.get(where) if quantity is Q.PROCESS_MEMORY else kind_of(where)) is DeviceKind.NPU
         }
         names = {*cores, *holders, *(name for name, _ in engines)}
-        # A Mac shows every user's GPU time, and counts as unreadable only their memory.
-        by_fdinfo = any(driver == "amdgpu" for _, _, driver, _ in values.get(Q.DEVICE_INFO, {}))
         host = HostLoad(
             cpu_count=value_of(values, Q.CPU_CORES) or 1,
             cores={name: used for name, used in cores.items() if not matches(name, own)},
-            busy={device: share for device, share in busy.items() if device == "cpu" or not hide_expected},
+            busy={device: share for device, share in busy.items() if device == CPU or not hide_expected},
             engines={key: share for key, share in engines.items() if not matches(key[0], own)},
             npu_holders=tuple(sorted(name for name in holders if not matches(name, own))),
             tracked_cores=sum(cores.values()),
             expected=frozenset(name for name in names if matches(name, expected)),
-            unreadable=int(value_of(values, Q.PROCESSES_UNREADABLE) or 0) if by_fdinfo else 0,
-            rocm=int(value_of(values, Q.ROCM_PROCESSES) or 0),
+            untimed={
+                reason: count for reason, count in _by_name(values, Q.GPU_UNTIMED_PROCESSES).items() if count
+            },
+            sensed=frozenset([*devices_in(values), *busy, *(device for _, device in engines)]),
             stalled=_by_name(values, Q.PRESSURE_RATIO),
             quota=quota,
             throttled=rates[Q.DEVICE_THROTTLED],
@@ -69,7 +72,7 @@ class HostLoadTracker:
         )
         # A GPU is back at work within seconds of a reset, so expected work still explains its slowness.
         faults = {
-            device: f"the driver stopped a job on {device} that hung or ran too long"
+            device: Evidence(Fact.DEVICE_RESET, device=device)
             for device in self._resets
             if not host.only_expected(host.loads(device))
         }

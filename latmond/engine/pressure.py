@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 
-from latmond.detect.pressure import PressureDetector
+from latmond.detect.pressure import WINDOW, PressureDetector
+from latmond.model.evidence import Evidence, Fact
 from latmond.model.readings import Quantity, Values, value_of
 
 _THROTTLED_SHARE = 0.2
 # A canary's weights stay in RAM while a mapped model is read from disk again and again.
 _STALLS = {"cpu": (0.4, "a CPU"), "memory": (0.2, "memory")}
-_SPAN = "of the time over recent samples"  # A cause quotes the same share, from one sample.
 
 
 class PressureTracker:
@@ -41,13 +41,13 @@ class PressureTracker:
         return self.stalling or any(each.verdict.suspect for each in self._throttled.values())
 
     @property
-    def pressing(self) -> bool:
+    def high(self) -> bool:
         """The latest sample was high."""
         return any(each.verdict.high for each in (*self._stalls.values(), *self._throttled.values()))
 
-    def evidence(self) -> tuple[str, ...]:
+    def evidence(self) -> tuple[Evidence, ...]:
         found = [
-            f"tasks wait for {_STALLS[resource][1]} {each.verdict.share:.0%} {_SPAN}"
+            Evidence(Fact.WAITING, each.verdict.share or 0, window=WINDOW, subject=_STALLS[resource][1])
             for resource, each in self._stalls.items()
             if each.verdict.alarm
         ]
@@ -55,5 +55,5 @@ class PressureTracker:
         held = {name: each.verdict.share or 0 for name, each in self._throttled.items() if each.verdict.alarm}
         if held:
             names = ", ".join(list(held)[:3]) + (" and others" if len(held) > 3 else "")
-            found.append(f"a CPU quota holds back {names} {max(held.values()):.0%} {_SPAN}")
+            found.append(Evidence(Fact.QUOTA, max(held.values()), window=WINDOW, subject=names))
         return tuple(found)

@@ -4,13 +4,14 @@ import math
 from collections.abc import Sequence
 
 from latmond.core.units import format_duration, format_size
+from latmond.engine.states import host_state
+from latmond.model.evidence import Evidence
 from latmond.model.llm import BACKEND
 from latmond.model.readings import HOST, Quantity, Values, value_of
 from latmond.model.snapshot import CanaryView, LeakView, Summary
 from latmond.model.verdicts import Cause, Diagnosis, Signal, State
 
 _USUAL_RATIO = 1.1
-_WORST_FIRST = (State.SATURATED, State.FAILING, State.BUSY, State.HEALTHY, State.LEARNING, State.PAUSED)
 
 
 def _name(view: CanaryView) -> str:
@@ -23,20 +24,20 @@ def _recovering(view: CanaryView) -> str:
     return ", but not just now" if calm and (view.slowdown_ratio or 2) < _USUAL_RATIO else ""
 
 
-def _slowed(worst: Sequence[CanaryView], pressure: tuple[str, ...]) -> str:
+def _slowed(worst: Sequence[CanaryView], pressure: tuple[Evidence, ...]) -> str:
     reasons = ((view, view.evidence if view.signals is None else view.verdict.evidence) for view in worst)
     slowed = [f"{_name(view)}: {evidence[0]}{_recovering(view)}" for view, evidence in reasons if evidence]
-    return "; ".join([*pressure, *slowed])
+    return "; ".join([*map(str, pressure), *slowed])
 
 
 def _diagnosis(worst: Sequence[CanaryView], of_pressure: Diagnosis | None) -> Diagnosis | None:
-    """That of the slowest canary, unless another's tells more."""
+    """That of the slowest canary, unless another canary's names a cause or a fault where that does not."""
     slowest_first = sorted(worst, key=lambda view: -(view.slowdown_ratio or 0))
     found = filter(None, [*(view.diagnosis for view in slowest_first), of_pressure])
     return min(found, key=lambda each: (each.expected, each.cause is Cause.UNKNOWN), default=None)
 
 
-def _speed(state: State, canaries: Sequence[CanaryView], pressure: tuple[str, ...]) -> str:
+def _speed(state: State, canaries: Sequence[CanaryView], pressure: tuple[Evidence, ...]) -> str:
     worst = [view for view in canaries if view.state is state]
     if state is State.SATURATED:
         return f"This machine is slow: {_slowed(worst, pressure)}."
@@ -45,7 +46,7 @@ def _speed(state: State, canaries: Sequence[CanaryView], pressure: tuple[str, ..
     if not canaries:
         return "No verdict on speed: no canary is running."
     if state is State.FAILING and all(view.canary.backend == BACKEND for view in worst):
-        return f"The LLM server at {worst[0].canary.model} is failing: {worst[0].evidence[0]}."
+        return f"An LLM server is failing: {worst[0].evidence[0]}."
     if state is State.FAILING:
         return f"Failing: {', '.join(map(_name, worst))} ({worst[0].evidence[0]})."
     if state is State.PAUSED:
@@ -81,15 +82,12 @@ def _memory(leaks: Sequence[LeakView], values: Values) -> str:
 
 def host_summary(
     canaries: Sequence[CanaryView],
-    pressure: tuple[str, ...],
+    pressure: tuple[Evidence, ...],
     of_pressure: Diagnosis | None,
     leaks: Sequence[LeakView],
     values: Values,
 ) -> Summary:
-    states = {view.state for view in canaries}
-    if of_pressure:
-        states.add(State.BUSY if of_pressure.expected else State.SATURATED)
-    state = min(states, key=_WORST_FIRST.index, default=State.PAUSED)
+    state = host_state((view.state for view in canaries), of_pressure)
     diagnosis = _diagnosis([view for view in canaries if view.state is state], of_pressure)
     finding = state in (State.SATURATED, State.FAILING) or any(view.verdict.leaking for view in leaks)
     speed = _speed(state, canaries, pressure)
@@ -97,4 +95,6 @@ def host_summary(
         view, loss = losses[0]
         since = f"Since an upgrade, {_name(view)} is {loss}."
         speed = since if state is State.HEALTHY else f"{speed} {since}"
-    return Summary(state, speed, _memory(leaks, values), finding or bool(losses), diagnosis)
+    said = {each.topic for each in pressure}
+    further = tuple(each for each in diagnosis.evidence if each.topic not in said) if diagnosis else ()
+    return Summary(state, speed, _memory(leaks, values), finding or bool(losses), diagnosis, further)

@@ -5,10 +5,11 @@ from typing import Any
 
 from latmond import __version__
 from latmond.core.text import clean
+from latmond.model.devices import devices_in
 from latmond.model.readings import Quantity as Q
 from latmond.model.readings import Values, value_of
 from latmond.model.records import Incident
-from latmond.model.snapshot import CanaryView, LlmView, Snapshot
+from latmond.model.snapshot import CanaryView, LlmView, Snapshot, Summary
 from latmond.model.verdicts import Diagnosis
 
 Json = dict[str, Any]
@@ -61,8 +62,10 @@ def _by_first_label(values: Values, fields: dict[str, Q]) -> dict[str, Json]:
 
 def device_rows(values: Values) -> list[Json]:
     rows = _by_first_label(values, _DEVICE)
-    for device, model, driver, firmware in values.get(Q.DEVICE_INFO, {}):
-        rows[device] = _known(model=model, driver=driver, firmware=firmware) | rows.get(device, {})
+    for name, device in devices_in(values).items():
+        rows[name] = _known(model=device.model, driver=device.driver, firmware=device.firmware) | rows.get(
+            name, {}
+        )
     return [{"device": device, **row} for device, row in sorted(rows.items())]
 
 
@@ -72,7 +75,12 @@ def process_rows(values: Values) -> list[Json]:
 
 
 def _diagnosis(diagnosis: Diagnosis | None) -> Json | None:
-    return _known(**asdict(diagnosis)) if diagnosis else None
+    return _known(**vars(diagnosis) | {"evidence": [*map(str, diagnosis.evidence)]}) if diagnosis else None
+
+
+def _verdict(summary: Summary) -> Json:
+    further = [*map(str, summary.further_evidence)] or None
+    return _known(**vars(summary) | {"diagnosis": _diagnosis(summary.diagnosis), "further_evidence": further})
 
 
 def _canary(view: CanaryView) -> Json:
@@ -81,7 +89,7 @@ def _canary(view: CanaryView) -> Json:
         device=view.canary.device,
         backend=view.canary.backend,
         state=view.state,
-        evidence=view.evidence,
+        evidence=[*map(str, view.evidence)],
         signals=None if view.signals is None else sorted(view.signals),
         diagnosis=_diagnosis(view.diagnosis),
         latency_seconds=view.last and view.last.latency_seconds,
@@ -145,12 +153,12 @@ def llm_row(view: LlmView) -> Json:
 def server_note(row: Json) -> str:
     """Why the server of a row from `llm_row` fails or is not probed, in a sentence or two."""
     if row.get("failing"):
-        return f"The server {row['server']} is failing: {row['why']}."
+        return f"The server {row['server']} at {row['url']} is failing: {row['why']}."
     return f"The server {row['server']} is not probed, because {row['why']}. {row.get('remedy', '')}".strip()
 
 
 def incident_json(incident: Incident) -> Json:
-    return _known(**asdict(incident) | {"memory": _known(**asdict(incident.memory))})
+    return _known(id=incident.id, **asdict(incident) | {"memory": _known(**asdict(incident.memory))})
 
 
 def status_of(snapshot: Snapshot) -> Json:
@@ -158,7 +166,7 @@ def status_of(snapshot: Snapshot) -> Json:
     return _known(
         version=__version__,
         timestamp=snapshot.timestamp,
-        verdict=_known(**asdict(snapshot.summary) | {"diagnosis": _diagnosis(snapshot.summary.diagnosis)}),
+        verdict=_verdict(snapshot.summary),
         canaries=[_canary(view) for view in snapshot.canaries],
         canaries_left_out=[
             {"canary": c.name, "device": c.device, "why": why} for c, why in snapshot.left_out.items()
@@ -166,7 +174,12 @@ def status_of(snapshot: Snapshot) -> Json:
         llms=[llm_row(view) for view in snapshot.llms],
         memory=_known(**{key: value_of(values, quantity) for key, quantity in _MEMORY.items()}),
         leaks=[
-            _known(subject=v.subject, used_bytes=v.used_bytes, **asdict(v.verdict)) for v in snapshot.leaks
+            _known(
+                subject=v.subject,
+                used_bytes=v.used_bytes,
+                **vars(v.verdict) | {"evidence": str(v.verdict.evidence or "")},
+            )
+            for v in snapshot.leaks
         ],
         devices=device_rows(values),
         processes=process_rows(values),
@@ -176,6 +189,6 @@ def status_of(snapshot: Snapshot) -> Json:
         rocm_processes=value_of(values, Q.ROCM_PROCESSES),
         sensors=[_known(sensor=view.name, up=not view.error, error=view.error) for view in snapshot.sensors],
         incidents=[incident_json(incident) for incident in snapshot.history.incidents],
-        store_error=snapshot.history.store_error,
+        store_error=snapshot.daemon.store_error,
         reload_error=snapshot.daemon.reload_error,
     )

@@ -11,7 +11,8 @@ import aiohttp
 from latmond.core.text import clean, describe
 from latmond.core.units import MIB, format_duration
 from latmond.core.web import capped, joined
-from latmond.model.llm import LlmError, LlmReason, LlmTarget
+from latmond.llm.target import LlmTarget
+from latmond.model.llm import LlmError, LlmReason
 
 SIZE_LIMIT = MIB
 STATUS_SECONDS = 5.0
@@ -83,7 +84,7 @@ class Http:
         except aiohttp.ClientSSLError as error:
             failure = LlmError(LlmReason.UNREACHABLE, f"TLS fails: {describe(error)}")
         except aiohttp.ClientConnectorError:
-            failure = LlmError(LlmReason.UNREACHABLE, f"nothing answers at {self._target.url}")
+            failure = LlmError(LlmReason.UNREACHABLE, "nothing answers at its address")
         except (aiohttp.ClientError, OSError, ValueError) as error:
             failure = LlmError(
                 LlmReason.BAD_REPLY, f"{path} broke off, or is not HTTP ({type(error).__name__})"

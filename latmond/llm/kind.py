@@ -7,7 +7,8 @@ from typing import Any, ClassVar
 
 from latmond.llm.fields import rows, text
 from latmond.llm.http import Http, parse_json
-from latmond.model.llm import Completion, LlmState, LlmTarget, LoadedModel, ServerStatus
+from latmond.llm.target import LlmTarget
+from latmond.model.llm import Completion, LlmState, LoadedModel, ServerStatus
 
 Json = dict[str, Any]
 Command = Callable[[], Awaitable[str | None]]

@@ -12,6 +12,7 @@ from latmond.llm.http import Http, pieces
 from latmond.llm.kind import Command, Connection
 from latmond.llm.recognise import Recogniser
 from latmond.llm.stream import Stream
+from latmond.llm.target import LlmTarget
 from latmond.llm.traffic import Traffic
 from latmond.model.llm import (
     Completion,
@@ -19,7 +20,6 @@ from latmond.model.llm import (
     LlmMode,
     LlmReason,
     LlmState,
-    LlmTarget,
     LoadedModel,
     NoChatError,
     ServerStatus,

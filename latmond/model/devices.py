@@ -22,6 +22,8 @@ class DeviceKind(StrEnum):
 
 CPU, SOC, REMOTE = DeviceKind.CPU.device(), DeviceKind.SOC.device(), DeviceKind.REMOTE.device()
 FIRST_GPU, FIRST_NPU = DeviceKind.GPU.device(), DeviceKind.NPU.device()
+POOL_KINDS = {"gtt": DeviceKind.GPU, "vram": DeviceKind.GPU, "npu": DeviceKind.NPU}
+"""The pools in which a process's memory shows that it uses a device."""
 
 
 def kind_of(device: str) -> DeviceKind:

@@ -1,16 +1,13 @@
-"""An LLM server that latmond watches, and what looking at it and probing it give."""
+"""An LLM server that latmond watches, and what asking it and probing it give."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from urllib.parse import urlsplit
 
-from latmond.core.address import is_this_machine
-from latmond.model.probes import Canary
+from latmond.model.devices import DeviceKind
+from latmond.model.probes import PlannedCanary
 
 BACKEND = "llm"
-REMOTE = "remote"
-"""The device of a server on another machine."""
 MAX_MODELS = 16
 PARTS = ("first-token", "per-token")
 
@@ -26,10 +23,20 @@ class LlmReason(StrEnum):
     TOO_LARGE = "too_large"
 
 
+@dataclass(frozen=True)
+class LlmFailure:
+    reason: LlmReason
+    detail: str
+
+
 class LlmError(Exception):
     def __init__(self, reason: LlmReason, detail: str, status: int | None = None) -> None:
         super().__init__(detail)
         self.reason, self.status = reason, status
+
+    @property
+    def failure(self) -> LlmFailure:
+        return LlmFailure(self.reason, str(self))
 
 
 class NoChatError(Exception):
@@ -56,38 +63,17 @@ class LlmMode(StrEnum):
 
 
 @dataclass(frozen=True)
-class LlmTarget:
+class PlannedServer:
+    """A server as the engine knows it: without its URL or key, for which `digest` stands."""
+
     name: str
-    url: str
-    model: str | None = None
-    mode: LlmMode = LlmMode.AUTO
-    interval: float = 60.0
-    timeout: float = 30.0
-    tokens: int = 32
-    device: str | None = None
-    idle_timeout: float | None = None
-    """Infinite if the owner says that it never unloads a model or sleeps."""
-    num_ctx: int | None = None
-    api_key: str | None = field(default=None, repr=False)
-    key_error: str | None = None
-    """Why its key could not be read."""
-
-    @property
-    def passive(self) -> bool:
-        return self.mode is LlmMode.PASSIVE
-
-    @property
-    def local(self) -> bool:
-        return is_this_machine(urlsplit(self.url).hostname or "")
-
-    @property
-    def canaries(self) -> tuple[Canary, ...]:
-        """One for each of PARTS. A passive server has just one, which shows only while the server is down."""
-        device, parts = (
-            self.device or ("cpu" if self.local else REMOTE),
-            ("server",) if self.passive else PARTS,
-        )
-        return tuple(Canary(f"{self.name}-{part}", BACKEND, device, self.url) for part in parts)
+    mode: LlmMode
+    local: bool
+    interval: float
+    timeout: float
+    device: str | None
+    canaries: tuple[PlannedCanary, ...]
+    digest: str
 
 
 @dataclass(frozen=True)
@@ -96,8 +82,8 @@ class LoadedModel:
     """As the server writes it, and so not yet fit for a label."""
     memory_bytes: float | None = None
     gpu_ratio: float | None = None
-    device: str | None = None
-    """`cpu`, `gpu` or `npu`. No server says which GPU."""
+    device: DeviceKind | None = None
+    """No server says which of several GPUs."""
     chats: bool = True
     full: bool = False
     context: int | None = None

@@ -1,6 +1,8 @@
 """What a canary is, and what running it gives."""
 
-from collections.abc import Mapping, Sequence
+import hashlib
+import json
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
@@ -29,6 +31,27 @@ class CanaryError(Exception):
         self.reason = reason
 
 
+def digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:12]
+
+
+@dataclass(frozen=True)
+class PlannedCanary:
+    """A canary as the engine knows it: without paths or URLs, for which `digest` stands."""
+
+    name: str
+    backend: str
+    device: str
+    built_in: str | None = None
+    """Its model, if that is one of `BUILT_IN_MODELS`."""
+    digest: str = ""
+    only_failures: bool = False
+    """It is never probed, so it has nothing to show unless its LLM server is down."""
+    wake: bool = field(default=False, compare=False)
+    resident: bool = field(default=True, compare=False)
+    optional: bool = field(default=False, compare=False)
+
+
 @dataclass(frozen=True)
 class Canary:
     """What to run, and where. Two that are equal share a baseline."""
@@ -50,6 +73,22 @@ class Canary:
     cache_dir: str = field(default="", compare=False)
     optional: bool = field(default=False, compare=False)
     """Nobody asked for it by name, so it is no failure when the host turns out to lack its device."""
+
+    @property
+    def workload(self) -> tuple[object, ...]:
+        return self.backend, self.model, self.provider, self.provider_options, self.axes, self.compute_units
+
+    def planned(self) -> PlannedCanary:
+        return PlannedCanary(
+            self.name,
+            self.backend,
+            self.device,
+            self.model if self.model in BUILT_IN_MODELS else None,
+            digest(*self.workload, self.python, self.verify),
+            wake=self.wake,
+            resident=self.resident,
+            optional=self.optional,
+        )
 
 
 @dataclass(frozen=True)
@@ -74,8 +113,15 @@ class Probe:
     """How many of the model's operations the runtime plans for each device."""
     signature: Mapping[str, Sequence[Mapping[str, Any]]] = field(default_factory=dict)
     """`inputs` and `outputs`, each with its name, dtype and shape."""
-    variant: str = ""
-    """Whatever else sets its speed, such as the model that a server had loaded."""
+
+
+def recipes(canary: Canary, probe: Probe, device_models: Iterable[str], *variant: str) -> dict[str, str]:
+    """For each model of device, a digest of the work. It keys stored baselines, so it must not change.
+
+    It covers paths, and so is made outside the engine, which then takes the one for the device that was used.
+    """
+    work = *canary.workload, probe.signature, probe.bytes_moved, probe.flops
+    return {model: digest(*work, model, *variant) for model in device_models}
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Literal
 
+from latmond.model.probes import digest
 from latmond.model.readings import Owner
 
 MAX_BASELINES = 200
@@ -52,6 +53,11 @@ class Incident:
     @property
     def key(self) -> tuple[Kind, str, float]:
         return self.kind, self.subject, self.started
+
+    @property
+    def id(self) -> str:
+        """Made from what never changes, so that it need not be stored."""
+        return digest(*self.key)
 
     @property
     def account(self) -> str:
@@ -118,7 +124,7 @@ class LeakRecord:
 
 @dataclass(frozen=True)
 class Heartbeat:
-    """The daemon's last word, from which its next start learns what happened meanwhile."""
+    """What the daemon last saw, from which its next start learns what happened meanwhile."""
 
     timestamp: float
     stopped: bool
@@ -129,7 +135,7 @@ class Heartbeat:
 
 @dataclass(frozen=True)
 class BaselineCommand:
-    """The owner's word on some baselines. None stands for every canary or device."""
+    """The owner's order to accept or reset some baselines. None stands for every canary or device."""
 
     action: Literal["accept", "reset"]
     canary: str | None = None
@@ -144,3 +150,14 @@ class Pause:
     holder: str
     until: float
     reason: str
+
+
+@dataclass(frozen=True)
+class SavedState:
+    """What earlier runs left."""
+
+    baselines: list[BaselineRecord]
+    leaks: list[LeakRecord]
+    incidents: list[Incident]
+    """The latest, and all that were never closed."""
+    heartbeat: Heartbeat | None

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from latmond.core.text import clean
+from latmond.model.evidence import Evidence
 from latmond.model.llm import MAX_MODELS, Completion, LlmMode, LlmReason, LlmState, LoadedModel, ServerStatus
-from latmond.model.probes import Canary, Probe, Reason
+from latmond.model.probes import PlannedCanary, Probe, Reason
 from latmond.model.readings import Values
 from latmond.model.records import BaselineRecord, Incident, Kind
 from latmond.model.verdicts import Diagnosis, LatencyVerdict, LeakVerdict, Signal, State
@@ -50,10 +51,10 @@ class Point(NamedTuple):
 
 @dataclass(frozen=True)
 class CanaryView:
-    canary: Canary
+    canary: PlannedCanary
     state: State
-    evidence: tuple[str, ...]
-    """Why it is in that state, in short phrases."""
+    evidence: tuple[Evidence, ...]
+    """Why it is in that state."""
     signals: frozenset[Signal] | None
     """None while there is no current verdict."""
     verdict: LatencyVerdict
@@ -86,7 +87,6 @@ class CanaryView:
 @dataclass(frozen=True)
 class LlmView:
     name: str
-    url: str
     mode: LlmMode
     state: LlmState | None
     """None before the first look."""
@@ -102,6 +102,8 @@ class LlmView:
     probes: int
     failures: Mapping[LlmReason, int]
     first_token: Histogram
+    url: str = ""
+    """The daemon fills this in."""
 
     @property
     def passive(self) -> bool:
@@ -148,14 +150,20 @@ class Summary:
     """Something is saturated, failing, leaking or slower since an upgrade."""
     diagnosis: Diagnosis | None = None
     """Of the worst of what is busy or saturated."""
+    further_evidence: tuple[Evidence, ...] = ()
+    """That of the diagnosis, without what `speed` says already."""
 
 
 @dataclass(frozen=True)
 class DaemonView:
-    started_timestamp: float
-    reloaded_timestamp: float
+    """What the daemon knows of itself, and the engine does not."""
+
+    started_timestamp: float = 0.0
+    reloaded_timestamp: float = 0.0
     reload_error: str | None = None
     gaps: int = 0
+    store_up: bool | None = None
+    store_error: str | None = None
 
 
 @dataclass(frozen=True)
@@ -164,8 +172,6 @@ class HistoryView:
     """The latest, newest first."""
     counts: Mapping[Kind, int] = field(default_factory=dict)
     """Since the daemon started."""
-    store_up: bool | None = None
-    store_error: str | None = None
 
 
 @dataclass(frozen=True)
@@ -173,13 +179,13 @@ class Snapshot:
     timestamp: float
     summary: Summary
     canaries: tuple[CanaryView, ...]
-    left_out: Mapping[Canary, str]
+    left_out: Mapping[PlannedCanary, str]
     """Default canaries that found no device, and why."""
     workers: tuple[WorkerView, ...]
     leaks: tuple[LeakView, ...]
     sensors: tuple[SensorView, ...]
     values: Values
-    daemon: DaemonView
+    daemon: DaemonView = field(default_factory=DaemonView)
     llms: tuple[LlmView, ...] = ()
     history: HistoryView = field(default_factory=HistoryView)
     pressure: Diagnosis | None = None

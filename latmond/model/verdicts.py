@@ -1,8 +1,9 @@
 """What detectors conclude, with the evidence for it."""
 
-import re
 from dataclasses import dataclass
 from enum import StrEnum
+
+from latmond.model.evidence import Evidence
 
 
 class State(StrEnum):
@@ -34,7 +35,7 @@ class Cause(StrEnum):
 @dataclass(frozen=True)
 class Diagnosis:
     cause: Cause
-    evidence: tuple[str, ...]
+    evidence: tuple[Evidence, ...]
     advice: str
     """One sentence."""
     culprit: str | None = None
@@ -55,8 +56,8 @@ class LatencyVerdict:
     """Not empty exactly while in alarm."""
     suspect: bool = False
     """In alarm, or on the way to one."""
-    evidence: tuple[str, ...] = ()
-    """While in alarm: a short phrase for each signal, such as "3.1x slower than its baseline"."""
+    evidence: tuple[Evidence, ...] = ()
+    """For each signal, while in alarm."""
     slow: bool = False
     """The latest sample was on the slow side, whether or not that has raised an alarm."""
     objective_missed: bool = False
@@ -80,10 +81,5 @@ class LeakVerdict:
     """The trend of the floor, of either sign. None until there is enough history."""
     exhaustion_seconds: float | None = None
     """Only while leaking, and only against a known limit."""
-    evidence: str = ""
-    """While leaking: a short phrase, such as "grew by 310 MiB in 25 min"."""
-
-
-def without_shares(evidence: str) -> str:
-    """An alarm and its cause can each quote the same share, over different spans. Without it they match."""
-    return re.sub(r"\d+% of the time[^;.]*", "", evidence)
+    evidence: Evidence | None = None
+    """While leaking."""

@@ -10,7 +10,8 @@ from pydantic import AfterValidator, Field
 
 from latmond.core.errors import InputError
 from latmond.core.files import read_secret
-from latmond.model.llm import LlmMode, LlmTarget
+from latmond.llm.target import LlmTarget
+from latmond.model.llm import LlmMode
 from latmond.settings.canary import Device
 from latmond.settings.kinds import AnyCase, AnyPath, Duration, DurationOrNever, Kind, Label, Section, whole
 

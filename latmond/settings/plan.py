@@ -10,7 +10,8 @@ from latmond.canaries.backends.coreml.compute_units import UNITS
 from latmond.canaries.backends.onnx import providers
 from latmond.canaries.defaults import gpu_backend
 from latmond.core.text import clean
-from latmond.model.llm import LlmTarget
+from latmond.llm.target import LlmTarget
+from latmond.model.devices import CPU, FIRST_GPU, DeviceKind, kind_of
 from latmond.model.probes import BUILT_IN_MODELS, Canary
 from latmond.sensors.options import SensorOptions
 from latmond.settings.canary import ExtraCanary
@@ -25,8 +26,8 @@ def _wanted(settings: Settings) -> Iterator[tuple[ExtraCanary, bool]]:
     options = settings.canary
     automatic = options.gpu == "auto"
     for device, backend, optional in (
-        ("cpu", options.cpu, False),
-        ("gpu0", gpu_backend(settings.path.sysfs) if automatic else options.gpu, automatic),
+        (CPU, options.cpu, False),
+        (FIRST_GPU, gpu_backend(settings.path.sysfs) if automatic else options.gpu, automatic),
     ):
         if backend and backend != "off":
             yield ExtraCanary(backend=backend, device=device), optional
@@ -49,7 +50,7 @@ def _name(extra: ExtraCanary, model: str, earlier: Collection[Canary]) -> str:
 
 def _canary(extra: ExtraCanary, model: str, earlier: Collection[Canary]) -> Canary:
     device = extra.on_device
-    provider = extra.provider or providers.DEFAULT_FOR[device[:3]] if extra.backend == "onnx" else None
+    provider = extra.provider or providers.DEFAULT_FOR[kind_of(device)] if extra.backend == "onnx" else None
     # A second process that holds ROCm open pins an idle Strix Halo at 100% busy and 25 W more.
     on_rocm = provider in (providers.MIGRAPHX, providers.ROCM)
     return Canary(
@@ -108,7 +109,7 @@ def plan_canaries(loaded: Loaded) -> dict[Canary, float]:
             if clash := next(filter(None, (_clash(canary, other) for other in plan)), None):
                 raise loaded.error("canaries", clash)
             canary = replace(canary, optional=optional, cache_dir=str(settings.state_dir / "models"))
-            usual = NPU_INTERVAL if canary.device.startswith("npu") else settings.canary.interval
+            usual = NPU_INTERVAL if kind_of(canary.device) is DeviceKind.NPU else settings.canary.interval
             plan[canary] = extra.interval or usual
     of_llms = [canary for target in plan_llms(loaded) for canary in target.canaries]
     if taken := {canary.name for canary in of_llms} & {canary.name for canary in plan}:

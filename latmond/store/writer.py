@@ -23,6 +23,7 @@ from latmond.model.records import (
     Incident,
     LeakRecord,
     Pause,
+    SavedState,
 )
 from latmond.store.database import (
     FILE_NAME,
@@ -39,17 +40,6 @@ from latmond.store.tables import RECORDS, Tables
 _LONGEST_RETRY_SECONDS = 30.0
 
 log = structlog.stdlib.get_logger()
-
-
-@dataclass(frozen=True)
-class SavedState:
-    """What earlier runs left."""
-
-    baselines: list[BaselineRecord]
-    leaks: list[LeakRecord]
-    incidents: list[Incident]
-    """The latest, and all that were never closed."""
-    heartbeat: Heartbeat | None
 
 
 @dataclass(frozen=True)
@@ -101,6 +91,8 @@ class StoreWriter:
         self._stamps: deque[tuple[int, int]] = deque(maxlen=3)
         self._began: float | None = None
         self._last_request = 0
+        self.has_work = threading.Event()
+        """Wakes the thread that calls `step`."""
         self._guard = threading.Lock()
         self._pending = _Pending()
         self._unanswered = 0
@@ -116,6 +108,7 @@ class StoreWriter:
         more = _Pending({i.key: i for i in incidents}, {b.conditions: b for b in baselines}, leaks, heartbeat)
         with self._guard:
             self._pending = self._pending.then(more)
+        self.has_work.set()
 
     def acknowledge(self, requests: Iterable[BaselineCommand]) -> None:
         with self._guard:
@@ -138,7 +131,9 @@ class StoreWriter:
         self._began = self._clock()
         try:
             with explained(self._folder):
-                update = self._exchange(last) if last or self._has_work() else self._update or StoreUpdate()
+                update = (
+                    self._exchange(last) if last or self._needs_exchange() else self._update or StoreUpdate()
+                )
             self._backoff.succeeded(self._clock())
         except (StoreError, InUseError) as error:
             self._disconnect()
@@ -148,8 +143,8 @@ class StoreWriter:
         before, self._update = self._update, StoreUpdate(update.error, pause=update.pause)
         return None if update == before else update
 
-    def _has_work(self) -> bool:
-        """A look at the file costs far less than a query. It counts twice, since file times are coarse."""
+    def _needs_exchange(self) -> bool:
+        """A stat costs far less than a query. It must repeat a few times, since file times are coarse."""
         try:
             status = os.stat(self._path)
         except OSError:
@@ -255,7 +250,7 @@ class StoreThread:
 
     def __init__(self, writer: StoreWriter, deliver: Callable[[StoreUpdate], None]) -> None:
         self._writer, self._deliver = writer, deliver
-        self._wake = threading.Event()
+        self._wake = writer.has_work
         self._stopping = False
         self._thread = threading.Thread(target=self._run, name="store", daemon=True)
         self._thread.start()
@@ -269,9 +264,6 @@ class StoreThread:
                 self._wake.wait(POLL_SECONDS)
         self._writer.step(last=True)
         self._writer.close()
-
-    def wake(self) -> None:
-        self._wake.set()
 
     def stop(self, timeout: float) -> None:
         self._stopping = True

@@ -52,4 +52,6 @@ def verdict(name: str) -> Verdict | None:
     found = record.judge()
     state = State.SATURATED if found.signals else State.HEALTHY if found.baseline_seconds else State.LEARNING
     signals = tuple(sorted(signal.value for signal in found.signals))
-    return Verdict(state.value, found.baseline_seconds, found.slowdown_ratio, signals, found.evidence)
+    return Verdict(
+        state.value, found.baseline_seconds, found.slowdown_ratio, signals, tuple(map(str, found.evidence))
+    )

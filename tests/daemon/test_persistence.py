@@ -1,12 +1,10 @@
 """Baselines, leak histories and incidents across restarts."""
 
 import random
-from itertools import pairwise
 
 import pytest
 
 from latmond.core.units import GIB, MIB
-from latmond.engine.events import changes
 from latmond.export.metrics.prometheus import encode
 from latmond.model.readings import HOST, MemoryUse
 from latmond.model.readings import Quantity as Q
@@ -94,7 +92,7 @@ def test_going_back_ends_the_report(tmp_path, learned):
 
 def test_a_reset_reaches_the_running_daemon_and_is_not_undone_by_it(tmp_path, learned):
     learned.step(SLOW, 10)
-    learned.writer.put(baselines=learned.engine.baselines.take_changes())
+    learned.writer.put(baselines=learned.engine.baseline_records({}))
     commands.apply_command(tmp_path, BaselineCommand("reset", "decode"))
     learned.exchange()
     states = {view.canary.name: view.state for view in learned.step(SLOW, 3).canaries}
@@ -129,11 +127,11 @@ def test_an_incident_that_a_kill_left_open_ends_when_the_daemon_was_last_seen(tm
     assert last - 60 <= incident.ended <= last
 
 
-def test_oom_kills_are_one_incident_with_the_memory_before_them(tmp_path, learned):
-    before = learned.step(memory=host(GIB), processes=holding(hog=25 * GIB, shell=MIB))
-    after = learned.step(memory=host(kills=1), processes=holding(shell=MIB))
-    assert [change.event for change in changes(before, after) if "OOM" in change.event] == ["OOM kill"]
+def test_oom_kills_are_one_incident_with_the_memory_before_them(tmp_path, learned, logged):
+    learned.step(memory=host(GIB), processes=holding(hog=25 * GIB, shell=MIB))
+    learned.step(memory=host(kills=1), processes=holding(shell=MIB))
     learned.step(CALM, 13, memory=host(kills=3))
+    assert events(logged, "OOM") == ["OOM kill"]
     [incident] = commands.incidents(tmp_path)
     assert (incident.kind, incident.peak, incident.memory.available_bytes) == (Kind.OOM_KILL, 3, GIB)
     assert incident.memory.largest_processes == {"hog": 25 * GIB, "shell": MIB}
@@ -273,25 +271,25 @@ def app(count):
     return sample(uses=[MemoryUse("app", GIB + count * MIB, None, frozenset({(7, 1.5)}))])
 
 
-def events(snapshots):
-    return [change.event for pair in pairwise(snapshots) for change in changes(*pair)]
+def events(logged, about):
+    return [line["event"] for line in logged if about in line["event"]]
 
 
 @pytest.mark.parametrize(
     ("missed", "told"), [(1, []), (12, []), (50, ["leak no longer seen", "leak detected"])]
 )
-def test_a_leak_outlasts_samples_that_miss_its_subject(tmp_path, missed, told):
+def test_a_leak_outlasts_samples_that_miss_its_subject(tmp_path, missed, told, logged):
     run, gap = Recording(tmp_path), range(250, 250 + missed)
     seen = [run.step(processes=sample() if count in gap else app(count)) for count in range(gap.stop + 1)]
     assert (seen[gap.start].leaks, seen[-1].leaks[0].verdict.leaking) == ((), True)
-    assert events(seen) == ["leak detected", *told]
+    assert events(logged, "leak") == ["leak detected", *told]
     assert [incident.ended for incident in commands.incidents(tmp_path)] == [None]
 
 
-def test_a_leak_whose_process_is_gone_ended_when_it_went(tmp_path):
+def test_a_leak_whose_process_is_gone_ended_when_it_went(tmp_path, logged):
     run = Recording(tmp_path)
     seen = [run.step(processes=app(count) if count < 250 else sample()) for count in range(270)]
-    assert events(seen) == ["leak detected", "leak no longer seen"]
+    assert events(logged, "leak") == ["leak detected", "leak no longer seen"]
     assert [incident.ended for incident in commands.incidents(tmp_path)] == [seen[250].timestamp]
 
 
@@ -311,19 +309,18 @@ def test_without_a_boot_id_only_a_living_process_carries_its_leak_on(tmp_path, o
     for count in range(251):
         run = Recording(tmp_path, run.stop(), None) if count == 250 else run
         run.step(CALM, processes=sample(uses=[MemoryUse("app", GIB + count * MIB, None, frozenset(owners))]))
-    assert (run.snapshot.history.store_up, run.snapshot.summary.state) == (True, State.HEALTHY)
+    assert (run.snapshot.daemon.store_up, run.snapshot.summary.state) == (True, State.HEALTHY)
     assert run.snapshot.leaks[0].verdict.leaking is kept
 
 
-def test_pressure_is_logged_while_the_canaries_are_paused(tmp_path, learned):
-    seen = [learned.step(memory=host(50 * MIB))]
-    assert seen[0].summary.state is State.PAUSED
+def test_pressure_is_logged_while_the_canaries_are_paused(tmp_path, learned, logged):
+    assert learned.step(memory=host(50 * MIB)).summary.state is State.PAUSED
     for share in [0.9] * 30 + [0] * 60:
-        seen.append(learned.step(memory=host(50 * MIB), pressure=sample((Q.PRESSURE_RATIO, share, "memory"))))
-    assert events(seen) == ["host saturated", "host no longer saturated"]
+        learned.step(memory=host(50 * MIB), pressure=sample((Q.PRESSURE_RATIO, share, "memory")))
+    assert events(logged, "host") == ["host saturated", "host no longer saturated"]
     [incident] = commands.incidents(tmp_path)
     assert incident.cause == "memory_pressure"
-    assert next(c for pair in pairwise(seen) for c in changes(*pair)).fields["cause"] == incident.cause
+    assert next(line["cause"] for line in logged if "cause" in line) == incident.cause
 
 
 def test_pressure_is_an_incident_beside_that_of_a_gpu(tmp_path):

@@ -12,8 +12,8 @@ def test_a_new_backend_is_one_file_and_one_line(tmp_path):
     package = shutil.copytree(Path(latmond.__file__).parent, tmp_path / "latmond")
     folder = package / "canaries/backends"
     (folder / "novel.py").write_text((folder / "numpy.py").read_text().replace('f"numpy ', 'f"novel '))
-    listing, start = folder / "__init__.py", "\nBACKENDS = {\n"
-    listing.write_text(listing.read_text().replace(start, f'{start}    "novel": ("cpu",),\n'))
+    listing, start = folder / "__init__.py", "...]] = {\n"
+    listing.write_text(listing.read_text().replace(start, f'{start}    "novel": (DeviceKind.CPU,),\n'))
 
     def run(line):
         command = [sys.executable, "-m", "latmond", *line.split(), "--state-dir", tmp_path / "state"]

@@ -9,7 +9,8 @@ import pytest
 
 from latmond.admin.doctor.llm import examine_llms, unwatched_servers
 from latmond.llm.discovery import local_servers
-from latmond.model.llm import LlmMode, LlmTarget
+from latmond.llm.target import LlmTarget
+from latmond.model.llm import LlmMode
 from tests.support.daemon import eventually, get, latmond
 from tests.support.llm import llama_server, ollama, serving, tokens
 from tests.support.procfs import small_host
@@ -105,7 +106,7 @@ def test_a_passive_server_that_stops_is_a_finding_and_an_incident(watch):
         assert latmond("status", "--url", daemon.url).returncode == 0
     daemon.until(lambda m: m.one("host_state", state="failing"))
     done = latmond("status", "--url", daemon.url)
-    assert (done.returncode, f"The LLM server at {fake.url} is failing" in done.stdout) == (1, True)
+    assert (done.returncode, f"The server llm at {fake.url} is failing" in done.stdout) == (1, True)
     assert [each["kind"] for each in daemon.status()["incidents"]] == ["canary_failure"]
 
 

@@ -44,7 +44,7 @@ def test_sleep_is_a_gap(harness):
     watch = GapDetector(harness.time.clock)
     harness.time.offset += 7200  # The monotonic clock stands still meanwhile.
     assert "slept" in watch.check()
-    harness.engine.gap()
+    harness.dispatcher.on_gap()
     assert harness.step(probe(0.05), 2, memory=MAINS).summary.state == "healthy"
     assert harness.metrics().all("canary_baseline_seconds") == pytest.approx([0.005] * 2)
 

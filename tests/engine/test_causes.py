@@ -3,6 +3,7 @@
 import pytest
 
 from latmond.core.units import MIB
+from latmond.model.evidence import in_words
 from latmond.model.probes import Failure, Reason
 from latmond.model.readings import Quantity as Q
 from tests.support.engine import EngineHarness, probe, sample
@@ -32,9 +33,9 @@ class Host(EngineHarness):
             for canary in self.plan:
                 latency = USUAL * ({"cpu": cpu, "gpu0": gpu0}[canary.device] or {}).get(canary.name, 1)
                 running = None if canary.device == "cpu" else (USUAL if queued else latency) - 0.001
-                self.engine.on_probe(canary, probe(latency, running_seconds=running), self.time.now, 1)
-            self.seen.add(self.engine.snapshot().summary.state)
-        return self.engine.snapshot().summary
+                self.probe(canary, probe(latency, running_seconds=running))
+            self.seen.add(self.snapshot.summary.state)
+        return self.snapshot.summary
 
 
 def gpu(name, share=0.9):
@@ -52,8 +53,8 @@ def cores(name, count, stalled=0.0):
 AT_POWER_LIMIT = (Q.DEVICE_THROTTLED, 1, "soc", "spl")
 HOT = (Q.DEVICE_THROTTLED, 1, "gpu0", "thermal")
 BYSTANDER = gpu("firefox", 0.12)
-HIDDEN = (Q.PROCESSES_UNREADABLE, 40)
-ROCM = (Q.ROCM_PROCESSES, 1)
+HIDDEN = (Q.GPU_UNTIMED_PROCESSES, 40, "unreadable")
+ROCM = (Q.GPU_UNTIMED_PROCESSES, 1, "ROCm")
 UNSEEN = ((Q.DEVICE_BUSY, 1, "cpu"), (Q.PRESSURE_RATIO, 0.6, "cpu"))
 CASES = {
     "short-lived processes beside a server": (
@@ -180,15 +181,15 @@ def test_a_cause_is_named_and_stands_until_the_alarm_clears(case):
 
 @pytest.mark.parametrize(("reading", "words"), [(HIDDEN, "40 processes cannot be read"), (ROCM, "ROCm")])
 def test_a_blind_spot_is_admitted(reading, words):
-    evidence = " ".join(Host().run(20, *BYSTANDER, reading, gpu0=BOTH).diagnosis.evidence)
+    evidence = in_words(Host().run(20, *BYSTANDER, reading, gpu0=BOTH).diagnosis.evidence)
     assert words in evidence
     assert "firefox" not in evidence
 
 
 def test_a_bystander_gives_way_to_the_blind_spot():
     found = Host().run(20, *cores("firefox", 0.4), ROCM, gpu0={"decode": 3}).diagnosis
-    assert "ROCm" in found.evidence[-1]
-    assert "firefox" not in " ".join((*found.evidence, found.advice))
+    assert "ROCm" in str(found.evidence[-1])
+    assert "firefox" not in in_words(found.evidence) + found.advice
 
 
 def test_a_server_that_is_found_after_the_alarm_ends_it_at_once():
@@ -226,7 +227,7 @@ def test_the_owner_can_name_expected_work():
 
 def test_slowness_after_a_wrong_answer_is_a_device_fault():
     host = Host()
-    host.engine.on_probe([*host.plan][-1], Failure(Reason.WRONG_OUTPUT, "off"), host.time.now, 1)
+    host.probe([*host.plan][-1], Failure(Reason.WRONG_OUTPUT, "off"))
     assert host.run(20, gpu0=BOTH).diagnosis.cause == "device_fault"
 
 
@@ -244,3 +245,14 @@ def test_a_baseline_learned_under_expected_work_stays_provisional():
     assert host.metrics().all("canary_baseline_provisional", device="gpu0") == [0, 0]
     assert host.metrics().all("canary_baseline_seconds", device="gpu0") == pytest.approx([USUAL] * 2)
     assert "saturated" not in host.seen
+
+
+@pytest.mark.parametrize(("working", "state"), [(0.4, "busy"), (0, "saturated")])
+def test_a_gpu_without_a_sensor_is_busy_while_a_server_works(working, state):
+    harness = EngineHarness(canary_cpu="off", canary_gpu="vulkan")
+    harness.step(probe(USUAL, running_seconds=USUAL - 0.001), 200)
+    queued, readings = (
+        probe(3 * USUAL, running_seconds=USUAL - 0.001),
+        sample((Q.PROCESS_CPU, working, "ollama")),
+    )
+    assert harness.step(queued, 20, processes=readings).summary.state == state

@@ -3,7 +3,6 @@ from dataclasses import replace
 import pytest
 
 from latmond.core.units import GIB, MIB
-from latmond.engine.events import changes
 from latmond.model.probes import Canary, Failure, Reason
 from latmond.model.readings import MemoryUse, UnavailableError
 from latmond.model.readings import Quantity as Q
@@ -41,13 +40,10 @@ def test_the_first_verdict_comes_with_the_twentieth_probe():
     assert harness.metrics().all("canary_baseline_seconds") == pytest.approx([0.005, 0.005])
 
 
-def test_an_incident_is_one_line_a_canary_in_and_one_out(healthy):
-    before, events = healthy.engine.snapshot(), []
-    for outcome in [SLOW] * 50 + [USUAL] * 100:
-        after = healthy.step(outcome)
-        events += [change.event for change in changes(before, after)]
-        before = after
-    assert events == ["canary saturated"] * 2 + ["canary healthy"] * 2
+def test_an_incident_is_one_line_a_canary_in_and_one_out(healthy, logged):
+    healthy.step(SLOW, 50)
+    healthy.step(USUAL, 100)
+    assert [line["event"] for line in logged] == ["canary saturated"] * 2 + ["canary healthy"] * 2
 
 
 def test_saturation_is_exported_with_its_size(healthy):
@@ -102,7 +98,7 @@ def test_failures_are_counted_once_and_the_baseline_survives(healthy):
 def test_a_gap_breaks_a_run_of_slow_probes(healthy):
     for _ in range(20):
         healthy.step(SLOW, 2)
-        healthy.engine.gap()
+        healthy.dispatcher.on_gap()
     assert healthy.states() == {"healthy"}
 
 
@@ -132,13 +128,12 @@ def test_no_worker_starts_in_a_cgroup_too_small_for_it():
     assert "cgroup has only 140 MiB" in EngineHarness().step(memory=tight).summary.speed
 
 
-def test_an_optional_canary_shows_only_once_it_has_found_its_device():
+def test_an_optional_canary_shows_only_once_it_has_found_its_device(logged):
     harness = EngineHarness()
     harness.configure(plan={Canary("decode", "mlx", "gpu0", "decode", optional=True): 5})
     lacking = Failure(Reason.UNAVAILABLE, "no GPU")
-    before, after = harness.engine.snapshot(), harness.step(lacking, 3)
-    assert after.canaries == ()
-    assert [(c.event, c.fields["why"]) for c in changes(before, after)] == [("canary left out", "no GPU")]
+    assert harness.step(lacking, 3).canaries == ()
+    assert [(line["event"], line["why"]) for line in logged] == [("canary left out", "no GPU")]
     harness.step(USUAL)
     assert harness.step(lacking).summary.state == "failing"
 
@@ -148,11 +143,11 @@ def test_a_sleeping_npu_is_left_asleep_unless_told_otherwise(wake):
     harness, npu = EngineHarness(), Canary("prefill", "onnx", "npu0", "prefill", wake=wake)
     harness.configure(plan={**harness.plan, npu: 60})
     harness.step(USUAL, 30, memory=sample((Q.DEVICE_AWAKE, 0, "npu0")))
-    assert harness.engine.may_probe(npu) is wake
-    summary = harness.engine.snapshot().summary
+    assert harness.skips(npu) is not wake
+    summary = harness.snapshot.summary
     assert (summary.state, "prefill on npu0 is paused" in summary.speed) == ("healthy", not wake)
     harness.step(memory=sample((Q.DEVICE_AWAKE, 1, "npu0")))
-    assert harness.engine.may_probe(npu)
+    assert not harness.skips(npu)
     harness.step(USUAL)
     assert harness.states() == {"healthy"}
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from latmond.core.errors import InputError
-from latmond.engine.llm_server import LlmMonitor
+from latmond.engine.llm_server import likely_device
 from latmond.model.llm import (
     Completion,
     LlmError,
@@ -21,37 +21,7 @@ from latmond.model.readings import Quantity as Q
 from latmond.model.verdicts import State
 from latmond.settings.load import load
 from latmond.settings.plan import plan_llms
-from tests.support.engine import EngineHarness, sample
-
-MODEL = LoadedModel("m")
-IDLE = ServerStatus("llama-server", LlmState.LOADED, "b1", (MODEL,), running=0, chosen=MODEL)
-
-
-def cpu(**cores):
-    return sample(
-        (Q.CPU_CORES, 4),
-        (Q.PRESSURE_RATIO, 0.2 * bool(cores), "cpu"),
-        *((Q.PROCESS_CPU, n, name.replace("_", "-")) for name, n in cores.items()),
-    )
-
-
-class Watched(EngineHarness):
-    def __init__(self, **flags):
-        super().__init__()
-        loaded = load(flags={"llm.url": "127.0.0.1:8080", "llm.interval": "10", "canary.duty": "1"} | flags)
-        [self.target], self.plan = plan_llms(loaded), {}
-        self.engine.configure(loaded.settings, {}, ["pressure"], [self.target])
-
-    def poll(self, times=1, status=IDLE, first=0.2, rate=40, error=None, **other):
-        """Two samples each: one that holds our probe's own work, and one that does not."""
-        servers = self.engine.llms
-        for _ in range(times):
-            self.step(pressure=cpu(**other))
-            servers.on_status(self.target, status)
-            if servers.is_due(self.target) and getattr(status, "chosen", None) and servers.begin(self.target):
-                servers.end(self.target, error or Completion(first, 1, 32, rate, rate, 300))
-            found = self.step(pressure=cpu(**{"llama_server": 2} | other))
-        return found
+from tests.support.watched import IDLE, Watched, cpu
 
 
 @pytest.fixture
@@ -80,7 +50,7 @@ def test_another_process_is_named(learned):
     [
         {"rate": 15},
         {"error": LlmError(LlmReason.TIMEOUT, "slow")},
-        {"look": ServerStatus("x", LlmState.FULL, skip=Skip("it is full"))},
+        {"status": ServerStatus("x", LlmState.FULL, skip=Skip("it is full"))},
     ],
 )
 def test_the_server_s_own_work_is_busy(learned, how):
@@ -142,9 +112,7 @@ def test_a_server_s_own_word_that_it_has_other_requests_makes_a_slow_probe_busy(
     harness.poll(200)
     for _ in range(10):  # No sensor sees its process, as on another machine or in a container.
         harness.step(pressure=cpu(), times=2)
-        harness.engine.llms.on_status(harness.target, replace(IDLE, running=2))
-        assert harness.engine.llms.begin(harness.target)
-        harness.engine.llms.end(harness.target, Completion(0.2, 1, 32, 15, 15, 300))
+        harness.answer(replace(IDLE, running=2), Completion(0.2, 1, 32, 15, 15, 300))
     summary = harness.step(pressure=cpu()).summary
     assert (summary.state, summary.finding) == (State.BUSY, False)
 
@@ -191,11 +159,10 @@ def gpu(device):
     ],
 )
 def test_a_server_is_put_on_the_device_that_its_own_processes_use(readings, seen, device):
-    watch, values = LlmMonitor(Watched().target), {}
-    watch.on_status(replace(IDLE, processes=("llama-server",)))
+    values = {}
     for quantity, value, *labels in readings:
         values.setdefault(quantity, {})[tuple(labels)] = value
-    assert watch.device(values, ("flm", "llama-server"), seen) == device
+    assert likely_device(values, ("llama-server",), None, seen) == device
 
 
 def test_a_passive_server_shows_no_canary_until_it_is_down():
@@ -203,7 +170,7 @@ def test_a_passive_server_shows_no_canary_until_it_is_down():
     assert (states(harness.poll(3)), harness.poll().llms[0].probes) == ([], 0)
     summary = harness.poll(status=LlmError(LlmReason.UNREACHABLE, "nothing answers")).summary
     assert (summary.state, summary.finding) == (State.FAILING, True)
-    assert summary.speed == "The LLM server at http://127.0.0.1:8080 is failing: nothing answers."
+    assert summary.speed == "An LLM server is failing: nothing answers."
     assert (states(harness.poll()), harness.poll().summary.finding) == ([], False)
 
 
@@ -219,27 +186,22 @@ def test_a_model_that_does_not_chat_is_no_failure():
 
 def test_a_probe_that_times_out_counts_against_the_duty_budget():
     harness = Watched(**{"canary.duty": "0.01"})
-    servers = harness.engine.llms
-    servers.on_status(harness.target, IDLE)
-    assert servers.begin(harness.target)
-    harness.step(times=6)
-    servers.end(harness.target, LlmError(LlmReason.TIMEOUT, "hung"))
+
+    def hang():
+        harness.step(times=6)
+        return LlmError(LlmReason.TIMEOUT, "hung")
+
+    harness.answer(IDLE, hang)
     assert harness.poll(290).llms[0].probes == 1
     assert harness.poll(10).llms[0].probes > 1
 
 
-def test_llama_cpp_s_prompt_time_is_judged_and_its_build_is_part_of_the_baseline():
-    watch = LlmMonitor(Watched().target)
-    watch.on_status(replace(IDLE, kind="llama-swap", version=""))
-    first, _ = watch.on_completion(
-        Completion(0.9, 1, 32, 40, 40, 300, prompt_seconds=0.2, build="b7-a"), "cpu"
-    )
-    assert (first.latency_seconds, first.runtime) == (0.2, "llama-swap b7-a")
-    watch.on_status(replace(IDLE, version="b7-a"))
-    assert (
-        watch.on_completion(Completion(1, 1, 32, 40, 40, 300, build="b7-a"), "cpu")[0].runtime
-        == "llama-server b7-a"
-    )
+@pytest.mark.parametrize(("kind", "version"), [("llama-swap", ""), ("llama-server", "b7-a")])
+def test_llama_cpp_s_prompt_time_is_judged_and_its_build_is_part_of_the_baseline(kind, version):
+    harness, completion = Watched(), Completion(0.9, 1, 32, 40, 40, 300, prompt_seconds=0.2, build="b7-a")
+    harness.answer(replace(IDLE, kind=kind, version=version), completion)
+    first = harness.snapshot.canaries[0].last
+    assert (first.latency_seconds, first.runtime) == (0.2, f"{kind} b7-a")
 
 
 @pytest.mark.parametrize(("given", "seconds"), [("Never", float("inf")), ("5m", 300)])

@@ -41,7 +41,7 @@ def test_a_string_stays_text(text):
 
 
 def test_before_the_first_sample_nothing_is_made_up():
-    snapshot = EngineHarness().engine.snapshot()
+    snapshot = EngineHarness().snapshot
     assert "<title>Learning · latmond</title>" in page_of(snapshot)
     assert words(sections.memory(snapshot)) == "Memory Too early for a forecast."
     assert sections.canaries(snapshot).findall(".//dd") == []

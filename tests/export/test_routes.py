@@ -9,11 +9,10 @@ from aiohttp.test_utils import make_mocked_request
 from prometheus_client.openmetrics.parser import text_string_to_metric_families
 
 from latmond.core.units import GIB, MIB
-from latmond.engine.llm_server import LlmMonitor
 from latmond.export.http import routes
 from latmond.export.http.routes import Routes
 from latmond.export.metrics.table import METRICS
-from latmond.model.llm import Completion, LlmState, LlmTarget, LoadedModel, ServerStatus
+from latmond.model.llm import Completion, LlmState, LoadedModel, ServerStatus
 from latmond.model.readings import MemoryUse
 from latmond.model.readings import Quantity as Q
 from latmond.model.records import Kind
@@ -21,6 +20,7 @@ from latmond.model.snapshot import HistoryView
 from tests.support.daemon import Metrics
 from tests.support.engine import EngineHarness, probe, sample
 from tests.support.needs import program
+from tests.support.watched import Watched
 
 MARKUP = '<b>"x"</b>'
 
@@ -32,7 +32,10 @@ def snapshot():
     labels = {m.source.quantity: m.source.labels for m in METRICS if m.source.quantity}
     special = {Q.CGROUP_MEMORY_LIMIT: 30 * GIB, Q.MEMORY_PRESSURE_LEVEL: 0}
     everything = sample(
-        *((q, special.get(q, 20 * GIB), *labels[q]) for q in Q),
+        *(
+            (q, special.get(q, 20 * GIB), *("gpu0" if name == "device" else name for name in labels[q]))
+            for q in Q
+        ),
         (Q.DEVICE_INFO, 1, "cpu", "a chip", "", ""),
     )
     harness.step(probe(0.002, runtime="old", bytes_moved=1e8, flops=4e8), 200, memory=everything)
@@ -50,12 +53,15 @@ def snapshot():
         # Held back by a quota, and busier than any other process.
         load = sample((Q.PROCESS_CPU, 30 * GIB, MARKUP), (Q.PROCESS_THROTTLED, 0.15, MARKUP))
         found = harness.step(outcome, memory=everything, processes=leak, pressure=load)
-    watch = LlmMonitor(LlmTarget("llm", "http://127.0.0.1:1"))
-    model = LoadedModel(MARKUP, GIB, 0.5)
+    model, completion = LoadedModel(MARKUP, GIB, 0.5), Completion(0.2, 1, 32, 40, 41, 300)
     told = {"running": 1, "waiting": 2, "traffic": {"decode": 30}}
-    watch.on_status(ServerStatus("Ollama", LlmState.LOADED, MARKUP, (model,), chosen=model, **told))
-    watch.on_completion(Completion(0.2, 1, 32, 40, 41, 300), "cpu")
-    return replace(found, llms=(watch.view(),), history=HistoryView(counts={Kind.LEAK: 1}, store_up=True))
+    server, status = (
+        Watched(),
+        ServerStatus("Ollama", LlmState.LOADED, MARKUP, (model,), chosen=model, **told),
+    )
+    server.answer(status, completion)
+    daemon, history = replace(found.daemon, store_up=True), HistoryView(counts={Kind.LEAK: 1})
+    return replace(found, llms=server.snapshot.llms, history=history, daemon=daemon)
 
 
 def ask(handler, path, method="GET", **headers):

@@ -10,7 +10,8 @@ import pytest
 
 from latmond.llm.expiry import UNUSED
 from latmond.llm.server import LlmServer
-from latmond.model.llm import LlmError, LlmMode, LlmState, LlmTarget, NoChatError
+from latmond.llm.target import LlmTarget
+from latmond.model.llm import LlmError, LlmMode, LlmState, NoChatError
 from tests.support.engine import FakeTime
 from tests.support.llm import CHAT, GENERATED, delta, event, llama_server, ollama, others, serving, tokens
 

@@ -72,11 +72,11 @@ def test_a_bad_file_is_reported_and_kept_and_moving_it_away_mends_it(tmp_path, k
     run = Recording(tmp_path, first)
     run.step(CALM, 40)
     snapshot = run.step(SLOW, 10)
-    assert (snapshot.summary.state, snapshot.history.store_up) == (State.SATURATED, False)
-    assert words in snapshot.history.store_error
+    assert (snapshot.summary.state, snapshot.daemon.store_up) == (State.SATURATED, False)
+    assert words in snapshot.daemon.store_error
     assert (tmp_path / FILE_NAME).read_bytes() == before
     (tmp_path / FILE_NAME).rename(tmp_path / "kept")
-    assert run.step(SLOW, 25).history.store_up
+    assert run.step(SLOW, 25).daemon.store_up
     assert [incident.kind for incident in commands.incidents(tmp_path)] == [Kind.SATURATION]
     assert len(commands.baselines(tmp_path)) == 2
 
@@ -88,8 +88,10 @@ def test_an_empty_file_is_reported_and_used(tmp_path):
     assert "is empty" in warnings[0]
     assert contents(tmp_path) == {FILE_NAME: b""}
     with capture_logs() as lines:
-        assert Recording(tmp_path).step(CALM, 30).history.store_up
-    assert [line["event"] for line in lines] == ["state file is empty; starting afresh"]
+        assert Recording(tmp_path).step(CALM, 30).daemon.store_up
+    assert [line["event"] for line in lines if "canary" not in line] == [
+        "state file is empty; starting afresh"
+    ]
     assert len(commands.baselines(tmp_path)) == 2
 
 
@@ -102,7 +104,7 @@ def test_a_deleted_file_is_made_again(tmp_path):
     run = Recording(tmp_path)
     run.step(CALM, 30)
     (tmp_path / FILE_NAME).unlink()
-    assert run.step(CALM, 30).history.store_up
+    assert run.step(CALM, 30).daemon.store_up
     assert len(commands.baselines(tmp_path)) == 2
 
 
@@ -114,7 +116,7 @@ def test_a_daemon_follows_its_state_to_a_new_file(tmp_path, remove):
         commands.apply_command(tmp_path, BaselineCommand("reset"))
         assert run.step(CALM, 2).summary.state is State.LEARNING
         remove(tmp_path)
-        assert all(run.step(CALM).history.store_up for _ in range(15))
+        assert all(run.step(CALM).daemon.store_up for _ in range(15))
         with pytest.raises(InUseError):
             Recording(tmp_path)
 
@@ -132,7 +134,7 @@ def test_a_stop_just_after_a_bad_file_is_moved_away_saves_the_incidents(tmp_path
 def test_a_directory_that_cannot_be_made_costs_only_the_store(tmp_path):
     (tmp_path / "file").touch()
     snapshot = Recording(tmp_path / "file/state").step(CALM, 30)
-    assert (snapshot.summary.state, snapshot.history.store_up) == (State.HEALTHY, False)
+    assert (snapshot.summary.state, snapshot.daemon.store_up) == (State.HEALTHY, False)
 
 
 def test_a_second_daemon_is_refused_until_the_first_is_gone(tmp_path):
@@ -142,7 +144,7 @@ def test_a_second_daemon_is_refused_until_the_first_is_gone(tmp_path):
     with pytest.raises(InUseError, match="another latmond"):
         Recording(tmp_path)
     assert contents(tmp_path) == before
-    assert Recording(tmp_path, first.kill()).step().history.store_up
+    assert Recording(tmp_path, first.kill()).step().daemon.store_up
 
 
 def test_a_flood_of_one_kind_is_bounded_and_pushes_out_no_other(tmp_path):
@@ -205,7 +207,7 @@ def test_what_the_first_release_wrote_without_a_boot_id_opens_whole(tmp_path):
     run.time.now += 10_000
     use = MemoryUse("app", 1e9, owners=frozenset({(7, 1.5)}), parts={(7, 1.5): 1e9})
     snapshot = run.step(probe(0.01, runtime="numpy 2.0 µ"), processes=sample(uses=[use]))
-    assert (lines, snapshot.history.store_up) == ([], True)
+    assert (lines, snapshot.daemon.store_up) == ([], True)
     assert [incident.memory.largest_processes for incident in snapshot.history.incidents] == [{"Größe": 1e9}]
     assert snapshot.canaries[0].verdict.baseline_seconds == pytest.approx(0.01, rel=1e-3)
     assert snapshot.leaks[0].verdict.growth_bytes_per_second == 0
@@ -252,7 +254,7 @@ def test_a_migration_first_makes_a_copy_that_the_old_release_can_open(tmp_path, 
 
 def test_a_migration_that_keeps_failing_changes_nothing_and_makes_one_copy(tmp_path, upgrade):
     before = upgrade(rename_subjects, "DROP TABLE missing")
-    assert "no such table" in Recording(tmp_path).step(times=20).history.store_error
+    assert "no such table" in Recording(tmp_path).step(times=20).daemon.store_error
     assert (contents(tmp_path)[FILE_NAME], len(contents(tmp_path))) == (before[FILE_NAME], 2)
 
 

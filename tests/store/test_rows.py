@@ -187,7 +187,7 @@ def test_a_bad_row_costs_only_itself_and_is_reported_once_and_kept(tmp_path, who
         rows = {name: len(query(tmp_path / FILE_NAME, f"SELECT 1 FROM {name}")) for name in RECORDS}
         loaded = len(run.engine.leak_records())
         snapshot = run.step(probe(0.01), 2, processes=sample(uses=[MemoryUse("a", GIB)]))
-        assert Recording(tmp_path, run.stop()).step().history.store_up
+        assert Recording(tmp_path, run.stop()).step().daemon.store_up
     expected = dict.fromkeys(RECORDS, 2) | {"heartbeat": 1}
     expected[table] -= 1
     assert rows == expected
@@ -228,7 +228,7 @@ def test_a_bad_row_that_cannot_be_copied_is_not_overwritten_and_the_rest_is_used
         patch.setattr(tables, "keep_copy", full)
         run = Recording(tmp_path)
         history = run.step(times=15).history
-    assert (len(history.incidents), "No space left" in history.store_error) == (2, True)
+    assert (len(history.incidents), "No space left" in run.snapshot.daemon.store_error) == (2, True)
     assert holds(tmp_path / FILE_NAME, "heartbeat", bad)
-    assert run.step(times=15).history.store_up
+    assert run.step(times=15).daemon.store_up
     assert [holds(copy, "heartbeat", bad) for copy in tmp_path.glob("*.bak")] == [True]

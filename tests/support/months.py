@@ -82,7 +82,7 @@ class Machine:
 
     def live(self, day):
         run, calm, findings = self._run, day % 7 in (0, 6), 0
-        before = Counter(run.checkpointer._incidents.counts)
+        before = Counter(run.snapshot.history.counts)
         for at in range(SAMPLES_A_DAY):
             self._kills += not calm and at == _LEAK.stop
             latency = 0.01 * self._rng.lognormvariate(0, 0.03) * (3 if not calm and at in _SLOWDOWN else 1)
@@ -91,7 +91,7 @@ class Machine:
                 outcome = Failure(Reason.CRASHED, "the worker exited with 1")
             run.time.now += INTERVAL - 5  # `step` adds the rest.
             snapshot = run.step(outcome, **self._sensors(day, at, not calm and at in _LEAK))
-            assert snapshot.history.store_error is None
+            assert snapshot.daemon.store_error is None
             findings += bool(snapshot.summary.finding)
         gc.collect()
         return Day(

@@ -8,7 +8,8 @@ from latmond.admin.doctor.findings import Finding
 from latmond.core.text import clean
 from latmond.llm.discovery import Server, ServerCommand, ports_of
 from latmond.llm.server import LlmServer
-from latmond.model.llm import LlmError, LlmMode, LlmReason, LlmState, LlmTarget
+from latmond.llm.target import LlmTarget
+from latmond.model.llm import LlmError, LlmMode, LlmReason, LlmState
 
 _START = "Start it, or check its `url`."
 _SEE = "If that surprises you, see docs/llm-servers.md."

@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from datetime import UTC, datetime
+from statistics import median
 from typing import Any
 
-from latmond.core.stats import median
 from latmond.core.text import clean, counted
 from latmond.core.units import format_duration, format_size
 from latmond.workbench.analyze.judge import Analysis, Episode, SeriesVerdict

@@ -11,7 +11,6 @@ from latmond.core.errors import InputError
 from latmond.core.text import describe
 from latmond.core.units import format_duration, format_rate, format_size
 from latmond.export.status import server_note
-from latmond.model.verdicts import without_shares
 
 Json = dict[str, Any]
 
@@ -189,22 +188,23 @@ def _problems(status: Json) -> Iterator[str]:
     if any("regression" in row for row in status["canaries"]):
         yield "Go back to the old software, or run `latmond baseline accept`."
     if "store_error" in status:
-        yield f"Nothing is being remembered: {status['store_error']}."
+        yield f"Baselines and incidents are not being saved: {status['store_error']}."
     if "reload_error" in status:
         yield f"The last reload was refused: {status['reload_error']}"
 
 
-def _cause(why: Json, speed: str) -> str:
-    """Without a share that the line above gives already, over a longer time."""
-    news = "; ".join(each for each in why["evidence"] if without_shares(each) not in without_shares(speed))
-    return f"Cause: {why['cause'].replace('_', ' ')}" + (f" ({news})." if news else ".")
+def _cause(verdict: Json) -> str:
+    further = "; ".join(verdict.get("further_evidence", ()))
+    return f"Cause: {verdict['diagnosis']['cause'].replace('_', ' ')}" + (
+        f" ({further})." if further else "."
+    )
 
 
 def _parts(status: Json) -> Iterator[RenderableType]:
     verdict, leaking = status["verdict"], [row for row in status["leaks"] if row["leaking"]]
     yield plain(verdict["speed"], f"bold {_COLOURS.get(verdict['state'], '')}")
     if why := verdict.get("diagnosis"):
-        yield plain(_cause(why, verdict["speed"]))
+        yield plain(_cause(verdict))
         yield plain(why["advice"])
     yield plain(verdict["memory"], "bold red" if leaking else "")
     for draw, rows in (

@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from latmond.model.devices import CPU, FIRST_GPU, DeviceKind, kind_of
+from latmond.model.evidence import Evidence, Fact
+
 AT_WORK_CORES = 0.05
 """An idle server uses none. One that feeds a GPU uses at least this."""
 AT_WORK_SHARE = 0.02
@@ -20,7 +23,7 @@ class Load(NamedTuple):
     """None if latmond cannot see whose it is."""
     device: str
     share: float
-    evidence: str
+    evidence: tuple[Evidence, ...]
 
 
 @dataclass(frozen=True)
@@ -38,9 +41,10 @@ class HostLoad:
     """By process and device."""
     npu_holders: tuple[str, ...] = ()
     expected: frozenset[str] = frozenset()
-    unreadable: int = 0
-    """Processes whose use of the GPU is hidden."""
-    rocm: int = 0
+    untimed: Mapping[str, float] = field(default_factory=dict)
+    """How many processes may use a GPU with no time to show for it, by the sensor's reason."""
+    sensed: frozenset[str] = frozenset()
+    """The devices that a sensor covers. A canary can run on others too."""
     stalled: Mapping[str, float] = field(default_factory=dict)
     """By resource."""
     quota: Mapping[str, float] = field(default_factory=dict)
@@ -49,19 +53,19 @@ class HostLoad:
     """By device and reason."""
     swap_in_bytes_per_second: float = 0
     memory_pressure_level: float = 0
-    faults: Mapping[str, str] = field(default_factory=dict)
+    faults: Mapping[str, Evidence] = field(default_factory=dict)
     """What went wrong lately, by device."""
 
     @property
-    def blind_spot(self) -> str | None:
+    def blind_spot(self) -> Evidence | None:
         """Why some of the GPU's use has no name."""
-        if self.rocm:
-            return "ROCm is in use, and records no GPU time by process"
-        return f"the GPU use of {self.unreadable} processes cannot be read" if self.unreadable else None
+        if runtimes := sorted(self.untimed.keys() - {"unreadable"}):
+            return Evidence(Fact.UNTIMED, subject=runtimes[0])
+        return Evidence(Fact.UNREADABLE, self.untimed["unreadable"]) if self.untimed else None
 
     def loads(self, device: str | None = None) -> list[Load]:
         """Those that matter, on one device or on the whole chip, largest first."""
-        devices = [device] if device else {"cpu", *self.busy, *(each for _, each in self.engines)}
+        devices = [device] if device else {CPU, *self.busy, *(each for _, each in self.engines)}
         found = [load for each in sorted(devices) for load in self._loads(each)]
         least = OF_ALL * sum(load.share for load in found)
         found.sort(key=lambda load: -load.share)
@@ -70,38 +74,40 @@ class HostLoad:
     def suspects(self, device: str | None = None) -> list[Load]:
         """The loads to blame. One that is smaller than what may be hidden on a GPU is a bystander."""
         loads = self.loads(device)
-        if not (blind := self.blind_spot) or not (device or "gpu").startswith("gpu"):
+        if not (blind := self.blind_spot) or (device and kind_of(device) is not DeviceKind.GPU):
             return loads
-        gpus = [device] if device else [each for each in self.busy if each.startswith("gpu")]
-        gauged = (self._rest(gpu) for gpu in gpus if gpu in self.busy)
+        gpus = [device] if device else [each for each in self.busy if kind_of(each) is DeviceKind.GPU]
+        gauged = (self._unowned_share(gpu) for gpu in gpus if gpu in self.busy)
         hidden = max(gauged, default=UNEXPLAINED)
         if not loads or hidden < NOTABLE_SHARE:
             return loads
         kept = [load for load in loads if load.share >= hidden or load.process in {None, *self.expected}]
-        return kept or [Load(None, device or "gpu", hidden, blind)]
+        return kept or [Load(None, device or FIRST_GPU, hidden, (blind,))]
 
     def only_expected(self, loads: list[Load]) -> bool:
         return bool(loads) and all(load.process in self.expected for load in loads)
 
-    def _rest(self, device: str) -> float:
+    def _unowned_share(self, device: str) -> float:
         timed = sum(min(share, 1) for (_, on), share in self.engines.items() if on == device)
         return self.busy.get(device, 0) - timed
 
     def _cpu_loads(self) -> list[Load]:
         loads = [
-            Load(name, "cpu", cores / self.cpu_count, f"{name} uses {cores:.1f} CPU cores")
+            Load(name, CPU, cores / self.cpu_count, (Evidence(Fact.USES_CPU, cores, subject=name),))
             for name, cores in self.cores.items()
             if cores >= NOTABLE_CORES
         ]
-        rest = self.busy.get("cpu", 0) - max(self.tracked_cores, sum(self.cores.values())) / self.cpu_count
+        rest = self.busy.get(CPU, 0) - max(self.tracked_cores, sum(self.cores.values())) / self.cpu_count
         if rest >= UNEXPLAINED:
-            evidence = f"short-lived or untracked processes use {rest * self.cpu_count:.1f} CPU cores"
-            loads.append(Load(None, "cpu", rest, evidence))
+            loads.append(Load(None, CPU, rest, (Evidence(Fact.UNTRACKED_CPU, rest * self.cpu_count),)))
         return loads
 
     def _loads(self, device: str) -> list[Load]:
-        if device == "cpu":
+        if device == CPU:
             return self._cpu_loads()
+        if device not in self.sensed:  # An LLM server that is at work most likely uses it.
+            unseen = Evidence(Fact.NO_PROCESS_TIMES, device=device)
+            return self._shared(device, 1, self._servers_at_work(), Fact.AT_WORK, unseen)
         timed = {name: min(share, 1) for (name, on), share in self.engines.items() if on == device}
         # macOS charges its compositor for the time that it waits behind long kernels.
         if working := [
@@ -111,24 +117,35 @@ class HostLoad:
             most = max(working, key=timed.__getitem__)
             timed[most] = min(timed[most] + waited, 1)
         loads = [
-            Load(name, device, share, f"{name} runs on {device} {share:.0%} of the time")
+            Load(name, device, share, (Evidence(Fact.USES_DEVICE, share, subject=name, device=device),))
             for name, share in timed.items()
             if share >= NOTABLE_SHARE
         ]
-        rest = self._rest(device)
+        rest = self._unowned_share(device)
         return loads + (self._untimed(device, rest) if rest >= UNEXPLAINED else [])
 
+    def _servers_at_work(self) -> list[str]:
+        return sorted(name for name in self.expected if self.cores.get(name, 0) >= AT_WORK_CORES)
+
     def _untimed(self, device: str, share: float) -> list[Load]:
-        gauge = f"{device} reads {self.busy[device]:.0%} busy"
-        if device.startswith("npu"):
-            names, why = list(self.npu_holders), "it gives no time by process"
+        gauge = Evidence(Fact.GAUGE, self.busy[device], device=device)
+        if kind_of(device) is DeviceKind.NPU:
+            names, doing, why = (
+                list(self.npu_holders),
+                Fact.HAS_OPEN,
+                Evidence(Fact.NO_PROCESS_TIMES, device=device),
+            )
         elif blind := self.blind_spot:
-            names, why = sorted(n for n in self.expected if self.cores.get(n, 0) >= AT_WORK_CORES), blind
+            names, doing, why = self._servers_at_work(), Fact.AT_WORK, blind
         else:
             return []
-        if not names:
-            return [Load(None, device, share, f"{gauge}, but {why}")]
-        doing = "has it open" if device.startswith("npu") else "is at work"
+        return self._shared(device, share, names, doing, gauge, why) or [
+            Load(None, device, share, (gauge, why))
+        ]
+
+    def _shared(self, device: str, share: float, names: list[str], doing: Fact, *why: Evidence) -> list[Load]:
+        """Splits a load evenly among those that may be making it."""
         return [
-            Load(name, device, share / len(names), f"{gauge} and {name} {doing}; {why}") for name in names
+            Load(name, device, share / len(names), (Evidence(doing, subject=name, device=device), *why))
+            for name in names
         ]

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from latmond.core.units import MIB, format_size
+from latmond.core.units import MIB
 from latmond.detect.cause.host_load import HostLoad, Load
-from latmond.model.llm import REMOTE
+from latmond.model.devices import CPU, REMOTE, SOC, DeviceKind, kind_of
+from latmond.model.evidence import Evidence, Fact
 from latmond.model.verdicts import Cause, Diagnosis
 
 MEMORY_STALLED = 0.1
@@ -16,11 +17,10 @@ QUOTA = 0.1
 CPU_STALLED = 0.15
 CPU_FULL = 0.85
 CPU_SHARED = 0.5
-"""From here on, threads share cores."""
+"""From this share of the CPU on, threads begin to share cores."""
 SPARED = 1 / 3
-"""Of decode's loss: a prefill that lost less than this is not short of compute."""
+"""If prefill slowed by less than this share of decode's slowdown, memory is the limit, not compute."""
 HEAT = ("thermal", "prochot")
-_SPAN = "of the time in one sample"  # A pressure alarm quotes the same share, as a mean of several.
 
 
 @dataclass(frozen=True)
@@ -35,19 +35,19 @@ class Symptom:
     """The LLM server that was probed, if it said that it had other requests."""
 
 
-def _by(cause: Cause, host: HostLoad, loads: Sequence[Load], advice: str, *evidence: str) -> Diagnosis:
+def _by(cause: Cause, host: HostLoad, loads: Sequence[Load], advice: str, *evidence: Evidence) -> Diagnosis:
     """Expected work is blamed only when there is nothing else. `advice` may hold {} for the culprit."""
     ranked = sorted(loads, key=lambda load: load.process in host.expected)
     culprit = ranked[0].process if ranked else None
     expected = host.only_expected(ranked)
     if expected:
         advice = "Nothing is wrong: {} is doing the work that this machine is for."
-    elif ranked and not culprit and ranked[0].device == "cpu":
+    elif ranked and not culprit and ranked[0].device == CPU:
         advice = "Look for a build or a script that starts many short-lived processes."
     elif ranked and not culprit:
         advice = "Look for the user of the device among the processes that latmond cannot see into."
-    phrases = (*evidence, *(load.evidence for load in ranked[:3]))
-    return Diagnosis(cause, phrases, advice.format(culprit or "the other work"), culprit, expected)
+    every = dict.fromkeys([*evidence, *(each for load in ranked[:3] for each in load.evidence)])
+    return Diagnosis(cause, tuple(every), advice.format(culprit or "the other work"), culprit, expected)
 
 
 def _fault(symptom: Symptom, host: HostLoad) -> Diagnosis | None:
@@ -63,20 +63,20 @@ def _fault(symptom: Symptom, host: HostLoad) -> Diagnosis | None:
 def _memory(_: Symptom, host: HostLoad) -> Diagnosis | None:
     evidence = []
     if (stalled := host.stalled.get("memory", 0)) >= MEMORY_STALLED:
-        evidence.append(f"tasks wait for memory {stalled:.0%} {_SPAN}")
+        evidence.append(Evidence(Fact.WAITING, stalled, subject="memory"))
     if host.swap_in_bytes_per_second >= SWAPPING:
-        evidence.append(f"{format_size(host.swap_in_bytes_per_second)} a second comes back from swap")
+        evidence.append(Evidence(Fact.SWAPPING, host.swap_in_bytes_per_second))
     if host.memory_pressure_level >= MACOS_CRITICAL:
-        evidence.append("memory pressure is critical")
+        evidence.append(Evidence(Fact.MEMORY_CRITICAL))
     advice = "Unload a model, shorten its context, or raise the memory limit that it runs under."
     return Diagnosis(Cause.MEMORY_PRESSURE, tuple(evidence), advice) if evidence else None
 
 
-def _limits(symptom: Symptom, host: HostLoad, *, hot: bool) -> list[str]:
+def _limits(symptom: Symptom, host: HostLoad, *, hot: bool) -> list[Evidence]:
     return [
-        f"{device} is at its {reason if hot else f'power ({reason})'} limit"
+        Evidence(Fact.HEAT_LIMIT if hot else Fact.POWER_LIMIT, share, subject=reason, device=device)
         for (device, reason), share in sorted(host.throttled.items())
-        if share >= THROTTLED and device in (symptom.device, "soc") and (reason in HEAT) is hot
+        if share >= THROTTLED and device in (symptom.device, SOC) and (reason in HEAT) is hot
     ]
 
 
@@ -88,33 +88,29 @@ def _heat(symptom: Symptom, host: HostLoad) -> Diagnosis | None:
 
 def _quota(symptom: Symptom, host: HostLoad) -> Diagnosis | None:
     held = [name for name, share in host.quota.items() if share >= QUOTA]
-    if symptom.device != "cpu" or not held:
+    if symptom.device != CPU or not held:
         return None
     # Every process of a throttled cgroup shows the same share, and the busiest is the one that feels it.
     name = max(sorted(held), key=lambda name: host.cores.get(name, 0))
-    evidence = f"a CPU quota holds back {name} {host.quota[name]:.0%} {_SPAN}"
+    evidence = Evidence(Fact.QUOTA, host.quota[name], subject=name)
     return Diagnosis(Cause.THROTTLING, (evidence,), f"Raise the CPU quota of {name}'s cgroup.", name)
 
 
-def _contention(symptom: Symptom, host: HostLoad, *evidence: str) -> Diagnosis:
+def _contention(symptom: Symptom, host: HostLoad, *evidence: Evidence) -> Diagnosis:
     advice = "Stop {}, or run it at another time."
-    if symptom.device != "cpu" and not host.loads(symptom.device) and host.blind_spot:
+    if symptom.device != CPU and not host.loads(symptom.device) and host.blind_spot:
         evidence += (host.blind_spot,)
     return _by(Cause.CONTENTION, host, host.suspects(symptom.device), advice, *evidence)
 
 
 def _queue(symptom: Symptom, host: HostLoad) -> Diagnosis | None:
-    if symptom.device != "cpu":
+    if symptom.device != CPU:
         queued = (symptom.waiting_share or 0) >= 0.5
-        return (
-            _contention(symptom, host, f"the added time is spent waiting for {symptom.device}")
-            if queued
-            else None
-        )
+        return _contention(symptom, host, Evidence(Fact.QUEUED, device=symptom.device)) if queued else None
     if (stalled := host.stalled.get("cpu", 0)) >= CPU_STALLED:
-        return _contention(symptom, host, f"tasks wait for a CPU {stalled:.0%} {_SPAN}")
-    if "cpu" not in host.stalled and host.busy.get("cpu", 0) >= CPU_FULL:
-        return _contention(symptom, host, f"the CPU is {host.busy['cpu']:.0%} busy")
+        return _contention(symptom, host, Evidence(Fact.WAITING, stalled, subject="a CPU"))
+    if "cpu" not in host.stalled and host.busy.get(CPU, 0) >= CPU_FULL:
+        return _contention(symptom, host, Evidence(Fact.CPU_BUSY, host.busy[CPU]))
     return None
 
 
@@ -122,13 +118,13 @@ def _bandwidth(symptom: Symptom, host: HostLoad) -> Diagnosis | None:
     decode, prefill = symptom.decode_ratio, symptom.prefill_ratio
     if not decode or not prefill or decode <= 1 or prefill - 1 >= SPARED * (decode - 1):
         return None
-    evidence = f"decode takes {decode:.1f}x its usual time, and prefill {prefill:.1f}x"
+    evidence = Evidence(Fact.DECODE_ALONE, decode, prefill)
     advice = "All devices share one memory bus, so run {} at another time."
     return _by(Cause.MEMORY_BANDWIDTH, host, host.suspects(), advice, evidence)
 
 
 def _sharing(symptom: Symptom, host: HostLoad) -> Diagnosis | None:
-    shared = symptom.device != "cpu" or host.busy.get("cpu", 0) >= CPU_SHARED
+    shared = symptom.device != CPU or host.busy.get(CPU, 0) >= CPU_SHARED
     return _contention(symptom, host) if shared and host.loads(symptom.device) else None
 
 
@@ -150,13 +146,15 @@ def _other_requests(symptom: Symptom, _: HostLoad) -> Diagnosis | None:
     if not (server := symptom.shared_with):
         return None
     advice = f"Nothing is wrong: {server} is doing the work that it is for."
-    return Diagnosis(Cause.CONTENTION, (f"{server} had other requests",), advice, server, expected=True)
+    return Diagnosis(
+        Cause.CONTENTION, (Evidence(Fact.OTHER_REQUESTS, subject=server),), advice, server, expected=True
+    )
 
 
 def diagnose(symptom: Symptom, host: HostLoad) -> Diagnosis:
     """For one slow probe. The first rule that fits decides."""
     if symptom.device == REMOTE:
-        unseen = Diagnosis(Cause.UNKNOWN, ("it runs on another machine",), "Run latmond there to learn why.")
+        unseen = Diagnosis(Cause.UNKNOWN, (Evidence(Fact.REMOTE),), "Run latmond there to learn why.")
         return _other_requests(symptom, host) or unseen
     for rule in (
         _fault,
@@ -172,6 +170,6 @@ def diagnose(symptom: Symptom, host: HostLoad) -> Diagnosis:
     ):
         if diagnosis := rule(symptom, host):
             return diagnosis
-    blind = host.blind_spot if symptom.device.startswith("gpu") else None
-    advice = "Think of what changed when it began, and run `latmond doctor`."
-    return Diagnosis(Cause.UNKNOWN, ("no sensor explains it", *filter(None, [blind])), advice)
+    blind = host.blind_spot if kind_of(symptom.device) is DeviceKind.GPU else None
+    advice = "Check what changed on this machine when the slowdown began, and run `latmond doctor`."
+    return Diagnosis(Cause.UNKNOWN, (Evidence(Fact.UNEXPLAINED), *filter(None, [blind])), advice)

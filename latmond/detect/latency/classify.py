@@ -7,6 +7,7 @@ from statistics import median
 
 from latmond.core.stats import clamp, quantile, spread
 from latmond.detect.latency.baseline import Thresholds
+from latmond.model.evidence import Evidence, Fact
 from latmond.model.verdicts import Signal
 
 SHAPE_WINDOW = 60
@@ -49,8 +50,8 @@ def is_scattered(ordered: Sequence[float], thresholds: Thresholds, *, past: floa
 
 def describe(
     history: Sequence[float], outline: Outline, age: int, thresholds: Thresholds
-) -> dict[Signal, str]:
-    """A phrase for each signal that fits an incident of `age` samples. There is always at least one."""
+) -> dict[Signal, Evidence]:
+    """The evidence for each signal that fits an incident of `age` samples. There is always at least one."""
     ordered = sorted(history[-min(age, SHAPE_WINDOW) :])
     middle = quantile(ordered, 0.5)
     slow = middle > thresholds.level + thresholds.clear
@@ -64,29 +65,29 @@ def describe(
     found = {}
     if slow:
         ratio = math.exp(middle - thresholds.level)
-        found[Signal.SLOWDOWN] = f"{ratio:.1f}x slower than its baseline over {len(ordered)} probes"
+        found[Signal.SLOWDOWN] = Evidence(Fact.SLOWER, ratio, window=len(ordered))
     if spiky and not scattered:
-        found[Signal.SPIKES] = f"{stalls} of the last {len(wider)} probes stalled"
+        found[Signal.SPIKES] = Evidence(Fact.STALLS, stalls, window=len(wider))
     if scattered:
         now, usual = math.exp(spread(ordered)), math.exp(thresholds.spread)
-        found[Signal.VARIANCE] = f"latency varies {now:.1f}-fold, against {usual:.1f}-fold normally"
+        found[Signal.VARIANCE] = Evidence(Fact.VARIES, now, usual, len(ordered))
     elif not found:  # Its spread may be no wider than usual, so that would be no evidence.
         worst = math.exp(max(wider) - thresholds.level)
-        found[Signal.VARIANCE] = f"latency reached {worst:.1f}x its baseline in the last {len(wider)} probes"
+        found[Signal.VARIANCE] = Evidence(Fact.PEAKED, worst, window=len(wider))
     if slow and (trend := _trend(history, outline, thresholds)):
         found[Signal.TREND] = trend
     return found
 
 
-def _trend(history: Sequence[float], outline: Outline, thresholds: Thresholds) -> str | None:
+def _trend(history: Sequence[float], outline: Outline, thresholds: Thresholds) -> Evidence | None:
     least = MIN_TREND * thresholds.slow
     if outline.seen > max(TREND_WINDOWS) and (rise := _gradual_rise(outline.values)) >= least:
-        return f"rose by {math.expm1(rise):.0%} over the last {outline.seen} probes"
+        return Evidence(Fact.ROSE, math.expm1(rise), window=outline.seen)
     for window in TREND_WINDOWS:
         if window <= len(history) and (rise := _gradual_rise(history[-window:])) >= least:
-            return f"rose by {math.expm1(rise):.0%} over the last {window} probes"
+            return Evidence(Fact.ROSE, math.expm1(rise), window=window)
     if thresholds.drift >= least:
-        return f"crept up by {math.expm1(thresholds.drift):.0%} since its baseline was learned"
+        return Evidence(Fact.DRIFTED, math.expm1(thresholds.drift))
     return None
 
 

@@ -12,6 +12,7 @@ from latmond.detect.latency.baseline import HELD_BACK, LOG_LIMIT, MAX_WAITING, M
 from latmond.detect.latency.classify import SHAPE_WINDOW, TREND_WINDOWS, Outline, describe, is_scattered
 from latmond.detect.latency.cusum import Onset
 from latmond.detect.latency.user_rules import LatencyOptions, UserRules
+from latmond.model.evidence import Evidence
 from latmond.model.verdicts import LatencyVerdict, Signal
 
 GAP_INTERVALS = 5
@@ -44,7 +45,7 @@ class _Incident:
     """The number of samples up to the last slow one."""
     calm: float = 0.0
     described_at: int = 0
-    evidence: dict[Signal, str] = field(default_factory=dict)
+    evidence: dict[Signal, Evidence] = field(default_factory=dict)
 
     def ends_with(self, slow: bool, thresholds: Thresholds) -> bool:
         self.samples += 1
@@ -209,11 +210,10 @@ class LatencyDetector:
     def _conclude(self, level: float | None) -> LatencyVerdict:
         thresholds, user_rules = self.baseline.thresholds, self._user_rules
         evidence = self._incident.evidence if self._incident else {}
-        if user_rules.evidence:
-            evidence = evidence | {
-                signal: f"{evidence[signal]}, and {phrase}" if signal in evidence else phrase
-                for signal, phrase in user_rules.evidence.items()
-            }
+        evidence = evidence | {
+            signal: evidence[signal]._replace(also=more) if signal in evidence else more
+            for signal, more in user_rules.evidence.items()
+        }
         ratio, slow = self.verdict.slowdown_ratio, user_rules.slow
         if thresholds and level is not None:
             ratio = math.exp(level - thresholds.level)

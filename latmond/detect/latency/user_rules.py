@@ -4,7 +4,7 @@ from collections import deque
 from dataclasses import dataclass
 from statistics import fmean, linear_regression, pstdev
 
-from latmond.core.units import format_duration
+from latmond.model.evidence import Evidence, Fact
 from latmond.model.verdicts import Signal
 
 MISSES_TO_RAISE = (8, 12)  # 8 misses among the latest 12 probes
@@ -30,10 +30,10 @@ class UserRules:
         self.missed = False
         self.slow = False
         """The latest probe was on the wrong side of the objective, or of a textbook rule that holds."""
-        self.evidence: dict[Signal, str] = {}
+        self.evidence: dict[Signal, Evidence] = {}
         self._latest: deque[float] = deque(maxlen=TEXTBOOK_WINDOW)
-        self._miss = ""
-        self._textbook: dict[Signal, str] = {}
+        self._miss = Evidence(Fact.MISSED_OBJECTIVE)
+        self._textbook: dict[Signal, Evidence] = {}
 
     def gap(self) -> None:
         """An alarm stands until there are enough new probes to judge it."""
@@ -66,8 +66,7 @@ class UserRules:
             return
         if self.missed:
             recent = misses[-window:]
-            limit = format_duration(objective)
-            self._miss = f"{sum(recent)} of the last {len(recent)} probes missed the objective of {limit}"
+            self._miss = Evidence(Fact.MISSED_OBJECTIVE, objective, sum(recent), len(recent))
 
     def _judge_textbook(self, options: LatencyOptions) -> None:
         count, peak = len(self._latest), max(self._latest)
@@ -77,9 +76,9 @@ class UserRules:
         rise = linear_regression(range(count), shares).slope * (count - 1) / mean
         found = self._textbook = {}
         if options.max_cv and cv > options.max_cv:
-            found[Signal.VARIANCE] = f"the deviation is {cv:.0%} of the mean, over the last {count} probes"
+            found[Signal.VARIANCE] = Evidence(Fact.DEVIATES, cv, window=count)
         if options.max_slope and rise > options.max_slope:
-            found[Signal.TREND] = f"rose by {rise:.0%} of the mean over the last {count} probes"
+            found[Signal.TREND] = Evidence(Fact.ROSE_OVER_MEAN, rise, window=count)
         if options.max_spike and 1 / mean > options.max_spike:
-            found[Signal.SPIKES] = f"one of the last {count} probes took {1 / mean:.1f}x their mean"
+            found[Signal.SPIKES] = Evidence(Fact.SPIKE, 1 / mean, window=count)
         self.slow = self.slow or (bool(found) and shares[-1] > mean)

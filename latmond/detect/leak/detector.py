@@ -2,14 +2,13 @@
 
 import math
 from collections import deque
-from functools import lru_cache
 from typing import Any
 
-from latmond.core.units import format_duration, format_size
 from latmond.detect.leak import state as leak_state
 from latmond.detect.leak.floor import BUCKET, WINDOW, Floor, Growth
 from latmond.detect.leak.progress import Progress
 from latmond.detect.leak.runaway import RUNAWAY_WINDOW, find_runaway, grows_throughout
+from latmond.model.evidence import Evidence, Fact
 from latmond.model.verdicts import LeakVerdict
 
 STATE_VERSION = 1
@@ -53,7 +52,7 @@ class LeakDetector:
             # The floor shows the leak, but the peak hits the limit.
             peak = max(self._used) if runaway else max(*self._used, *self._peaks)
             left = max(0.0, room - (peak - used_bytes)) / rate
-        self.verdict = LeakVerdict(True, rate, left, _grew(leak.grown, leak.seconds))
+        self.verdict = LeakVerdict(True, rate, left, Evidence(Fact.GREW, leak.grown, leak.seconds))
         return self.verdict
 
     def shift(self, by: float) -> None:
@@ -112,7 +111,7 @@ class LeakDetector:
             rate, seconds = leak_state.numbers(state["leak"], 2, low=1e-30)
             (grown,) = leak_state.numbers([state.get("grown", rate * seconds)], 1)
             self._leak = Growth(rate, seconds, 1.0, samples=0, start=self._progress.start, grown=grown)
-            self.verdict = LeakVerdict(True, rate, evidence=_grew(grown, seconds))
+            self.verdict = LeakVerdict(True, rate, evidence=Evidence(Fact.GREW, grown, seconds))
 
     def _record(self, at: float, used: float) -> None:
         self._times.append(at)
@@ -165,8 +164,3 @@ class LeakDetector:
         used = list(self._used)
         growth = find_runaway(self._times, used, room, self._floors[0].lows)
         return growth if growth and (self._leak or grows_throughout(used)) else None
-
-
-@lru_cache(maxsize=256)
-def _grew(grown: float, seconds: float) -> str:
-    return f"grew by {format_size(grown)} in {format_duration(seconds)}"

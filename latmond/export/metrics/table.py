@@ -566,7 +566,7 @@ _ITSELF = (
         "The sensor last delivered a sample at this Unix time.",
     ),
     Metric(
-        "store_up", single(lambda s: s.history.store_up), "This is 0 while latmond cannot use its database."
+        "store_up", single(lambda s: s.daemon.store_up), "This is 0 while latmond cannot use its database."
     ),
     Metric(
         "snapshot_timestamp_seconds",

@@ -9,6 +9,7 @@ from latmond.detect.latency.detector import RATIO_WINDOW
 from latmond.export.page.chart import chart
 from latmond.export.page.markup import Content, ago, badge, bar, card, figures, prose, shown, table, tag
 from latmond.export.status import Json, device_rows, llm_row, process_rows, server_note
+from latmond.model.evidence import in_words
 from latmond.model.readings import HOST, Values, value_of
 from latmond.model.readings import Quantity as Q
 from latmond.model.records import Incident, Kind
@@ -33,7 +34,7 @@ def _canary(view: CanaryView, now: float) -> Element:
         tag("div.row", name, badge(view.state, view.state)),
         figures(numbers),
         chart(view, now),
-        tag("p.quiet", "; ".join(view.evidence)) if evidence else None,
+        tag("p.quiet", in_words(view.evidence)) if evidence else None,
     )
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
 from latmond.export.page.markup import prose, tag
+from latmond.model.evidence import in_words
 from latmond.model.readings import Quantity as Q
 from latmond.model.readings import value_of
 from latmond.model.snapshot import Snapshot
@@ -37,7 +38,7 @@ def headline(snapshot: Snapshot) -> tuple[str, str]:
 
 def _diagnosis(why: Diagnosis) -> Element:
     parts = (
-        ("Cause", tag("b", why.cause.replace("_", " ").capitalize()), "; ".join(why.evidence)),
+        ("Cause", tag("b", why.cause.replace("_", " ").capitalize()), in_words(why.evidence)),
         ("Workload" if why.expected else "Culprit", tag("b", why.culprit) if why.culprit else None, ""),
         ("What to do", prose("span", why.advice), ""),
     )
@@ -69,8 +70,8 @@ def _notes(snapshot: Snapshot) -> Iterator[str]:
             yield f"Sensor {view.name} is down: {view.error}"
     if any(view.baseline and view.baseline.regression for view in snapshot.canaries):
         yield "Go back to the old software, or run `latmond baseline accept`."
-    if error := snapshot.history.store_error:
-        yield f"Nothing is being remembered: {error}."
+    if error := snapshot.daemon.store_error:
+        yield f"Baselines and incidents are not being saved: {error}."
     if error := snapshot.daemon.reload_error:
         yield f"The last reload was refused: {error}"
     if value_of(snapshot.values, Q.ON_BATTERY):

@@ -4,6 +4,7 @@ import re
 
 from latmond.llm.fields import number, rows, text
 from latmond.llm.kind import Json, ServerKind
+from latmond.model.devices import DeviceKind
 from latmond.model.llm import LlmMode, LlmState, LoadedModel, ServerStatus
 
 _NO_MODEL = "model-faker"
@@ -26,7 +27,11 @@ class FastFlowLm(ServerKind):
         if not has_model and self.target.mode is not LlmMode.ACTIVE:
             return self.loaded([], LlmState.REACHABLE, version=version, running=running)
         names = [text(r, "name") or text(r, "model") for r in rows(await self.http.get("/api/ps"), "models")]
-        models = [LoadedModel(name, device="npu", full=bool(running)) for name in names if name != _NO_MODEL]
+        models = [
+            LoadedModel(name, device=DeviceKind.NPU, full=bool(running))
+            for name in names
+            if name != _NO_MODEL
+        ]
         return self.loaded(models, version=version, running=running)
 
     def request(self, model: LoadedModel) -> tuple[str, Json]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from latmond.llm.fields import number, part, rows, text
 from latmond.llm.http import parse_json
 from latmond.llm.kind import Connection, Json, ServerKind
+from latmond.model.devices import DeviceKind
 from latmond.model.llm import LlmState, LoadedModel, ServerStatus
 
 _EVICTS_SECONDS = 300.0
@@ -22,7 +23,14 @@ def _model(row: Json) -> LoadedModel:
     evicts = options.get("auto_evict") is True and row.get("pinned") is not True
     return LoadedModel(
         text(row, "model_name"),
-        device=next((kind for kind in ("npu", "gpu", "cpu") if kind in text(row, "device")), None),
+        device=next(
+            (
+                kind
+                for kind in (DeviceKind.NPU, DeviceKind.GPU, DeviceKind.CPU)
+                if kind in text(row, "device")
+            ),
+            None,
+        ),
         chats=row.get("type", "llm") == "llm" and row.get("recipe") != "cloud",  # That one is paid for.
         full=row.get("is_busy") is True,
         idle_timeout=(number(options, "evict_idle_timeout") or _EVICTS_SECONDS) if evicts else None,

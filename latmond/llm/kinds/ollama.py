@@ -6,6 +6,7 @@ import re
 from latmond.llm.fields import number, part, rows, text, timestamp
 from latmond.llm.http import parse_json
 from latmond.llm.kind import Connection, Json, ServerKind, chats_by_name
+from latmond.model.devices import DeviceKind
 from latmond.model.llm import Completion, LlmError, LoadedModel, NoChatError, ServerStatus
 
 _RELOAD_SECONDS = 1.0
@@ -40,7 +41,7 @@ class Ollama(ServerKind):
             name,
             size,
             share,
-            None if share is None else "gpu" if share else "cpu",
+            None if share is None else DeviceKind.GPU if share else DeviceKind.CPU,
             chats="bert" not in text(part(row, "details"), "family") and chats_by_name(name),
             context=round(number(row, "context_length") or 0) or None,
             expires=math.inf if expires and expires - self.wall() > _FOREVER_SECONDS else expires,

@@ -2,6 +2,7 @@
 
 from latmond.llm.fields import number, text
 from latmond.llm.kind import Json, ServerKind, chats_by_name
+from latmond.model.devices import DeviceKind
 from latmond.model.llm import LlmState, LoadedModel, ServerStatus
 
 
@@ -19,7 +20,7 @@ class Omlx(ServerKind):
         names = [name for name in reply["loaded_models"] if isinstance(name, str)]
         return self.loaded(
             [
-                LoadedModel(name, device="gpu", chats=chats_by_name(name), full=bool(waiting))
+                LoadedModel(name, device=DeviceKind.GPU, chats=chats_by_name(name), full=bool(waiting))
                 for name in names
             ],
             LlmState.LOADING if number(reply, "models_loading") else LlmState.UNLOADED,

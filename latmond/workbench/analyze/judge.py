@@ -6,9 +6,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from itertools import accumulate, pairwise
+from statistics import median
 
 from latmond.core.errors import InputError
-from latmond.core.stats import Summary, median, quantile, summarize
+from latmond.core.stats import Summary, quantile, summarize
 from latmond.core.text import clean
 from latmond.detect.latency.detector import FIRST_VERDICT, LatencyDetector, longest_silence
 from latmond.detect.latency.user_rules import LatencyOptions
@@ -168,7 +169,7 @@ def _replay_latency(result: Analysis, options: LatencyOptions) -> None:
         verdict = detector.observe(value / scale)
         if episode := result.follow(index, bool(verdict.signals)):
             episode.signals.update(verdict.signals)
-            episode.evidence = verdict.evidence
+            episode.evidence = tuple(map(str, verdict.evidence))
             if index == episode.raised_at and verdict.baseline_seconds:
                 episode.baseline = verdict.baseline_seconds * scale
             if verdict.slowdown_ratio:
@@ -220,7 +221,7 @@ def _replay_memory(result: Analysis, limit: float | None) -> None:
         if episode := result.follow(index, verdict.leaking):
             episode.signals.add("leak")
             if series.times:
-                episode.evidence = (verdict.evidence,)
+                episode.evidence = (str(verdict.evidence),)
                 episode.growth_bytes_per_second = verdict.growth_bytes_per_second
                 episode.exhaustion_seconds = verdict.exhaustion_seconds
     if series.times:

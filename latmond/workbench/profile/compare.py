@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
+from statistics import median
 
-from latmond.core.stats import Summary, median, summarize
+from latmond.core.stats import Summary, summarize
 from latmond.core.text import clean
 from latmond.model.probes import Canary
 from latmond.workbench.profile.agreement import Outputs, differences

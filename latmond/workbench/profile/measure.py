@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from latmond.core.stats import Summary, summarize
+from latmond.llm.target import LlmTarget
 from latmond.model.devices import REMOTE, SOC
-from latmond.model.llm import LlmTarget
 from latmond.sensors.options import SensorOptions
 from latmond.workbench.profile.meters import PowerMeter
 from latmond.workbench.profile.runners import Runner, running

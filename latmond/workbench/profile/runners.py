@@ -9,15 +9,16 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
+from statistics import median
 from typing import TYPE_CHECKING, Any
 
 from latmond.canaries.pool import THREAD_VARIABLES
 from latmond.children.supervisor import Child, ChildError, Message
 from latmond.core.errors import InputError
-from latmond.core.stats import median
 from latmond.core.text import clean
+from latmond.llm.target import LlmTarget
 from latmond.model.devices import REMOTE, DeviceKind
-from latmond.model.llm import Completion, LlmError, LlmTarget, NoChatError, ServerStatus
+from latmond.model.llm import Completion, LlmError, NoChatError, ServerStatus
 from latmond.model.probes import Canary
 from latmond.workbench.profile.meters import memory_of, memory_with_children
 from latmond.workbench.profile.targets import Target

@@ -17,8 +17,8 @@ from latmond.canaries.defaults import gpu_backend
 from latmond.canaries.models.signature import BATCH, SIZE
 from latmond.core.errors import InputError
 from latmond.core.text import clean, describe
+from latmond.llm.target import LlmTarget
 from latmond.model.devices import CPU, FIRST_GPU, DeviceKind, kind_of
-from latmond.model.llm import LlmTarget
 from latmond.model.probes import ARCHITECTURES, BUILT_IN_MODELS, Canary
 from latmond.settings.canary import ExtraCanary
 from latmond.settings.llm import Llm

@@ -3,7 +3,8 @@ import asyncio
 import pytest
 
 from latmond.admin.doctor.llm import examine_llms
-from latmond.model.llm import LlmMode, LlmTarget
+from latmond.llm.target import LlmTarget
+from latmond.model.llm import LlmMode
 from tests.support.llm import llama_server, serving
 
 

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from latmond.detect.latency.baseline import Baseline
 from latmond.detect.latency.classify import Outline, describe
 from latmond.detect.latency.detector import FIRST_VERDICT, LatencyDetector
+from latmond.model.evidence import in_words
 from latmond.model.verdicts import Signal
 from tests.support.latency import BASE, alarms, feed, named, noisy, trained
 
@@ -57,14 +58,15 @@ def test_a_small_step_that_passes_is_no_alarm():
 
 def test_evidence_gives_the_ratio():
     evidence = feed(trained(), [3.1 * BASE] * 10)[-1].evidence
-    assert evidence == ("3.1x slower than its baseline over 10 probes",)
+    assert in_words(evidence) == "3.1x slower than its baseline over 10 probes"
 
 
 def test_evidence_does_not_cite_a_spread_that_is_no_wider_than_usual():
     thresholds = trained().baseline.thresholds
     history = [thresholds.level] * 59 + [thresholds.level + math.log(1.2)]
     evidence = describe(history, Outline(history), 60, thresholds)
-    assert evidence == {Signal.VARIANCE: "latency reached 1.2x its baseline in the last 60 probes"}
+    assert list(evidence) == [Signal.VARIANCE]
+    assert str(evidence[Signal.VARIANCE]) == "latency reached 1.2x its baseline in the last 60 probes"
 
 
 @pytest.mark.parametrize("length", [40, 400, 4000])

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from latmond.detect.latency.detector import LatencyDetector
 from latmond.detect.latency.user_rules import LatencyOptions
+from latmond.model.evidence import in_words
 from latmond.model.verdicts import Signal
 from tests.support.latency import BASE, alarms, feed, named, noisy, trained
 
@@ -35,7 +36,7 @@ def test_an_objective_needs_no_baseline():
     assert alarms(verdicts) == [False] * 7 + [True]
     assert verdicts[-1].baseline_seconds is None
     assert verdicts[-1].objective_missed
-    assert verdicts[-1].evidence == ("8 of the last 8 probes missed the objective of 5 ms",)
+    assert in_words(verdicts[-1].evidence) == "8 of the last 8 probes missed the objective of 5 ms"
 
 
 def test_an_objective_that_was_never_kept_stays_missed_while_a_baseline_is_learned():
@@ -57,9 +58,9 @@ def test_lone_stalls_do_not_miss_an_objective():
 
 def test_a_slowdown_and_its_objective_share_one_phrase():
     last = feed(told(trained(noise=0), objective_seconds=2 * BASE), [3 * BASE] * 30)[-1]
-    assert last.evidence == (
+    assert in_words(last.evidence) == (
         "3.0x slower than its baseline over 30 probes, "
-        "and 24 of the last 24 probes missed the objective of 20 ms",
+        "and 24 of the last 24 probes missed the objective of 20 ms"
     )
 
 

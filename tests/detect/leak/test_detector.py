@@ -34,7 +34,7 @@ def test_the_rate_is_within_a_quarter_from_the_first_alarm_on(per_sample, noise)
 
 def test_without_a_limit_there_is_evidence_but_no_forecast():
     verdict = run(ramp(500, 1, 168))[-1]
-    assert verdict.evidence == "grew by 161 MiB in 13.4 min"
+    assert str(verdict.evidence) == "grew by 161 MiB in 13.4 min"
     assert verdict.exhaustion_seconds is None
 
 
@@ -180,10 +180,7 @@ def test_any_shape_gives_a_consistent_verdict(pieces, limit):
 def test_the_evidence_never_claims_more_than_was_gained(filling, limit):
     series = [4000] * 300 + ramp(4000, 8192 / filling, filling) + [12192] * 400
     claims = [
-        (
-            float(verdict.evidence.split()[2]) * {"MiB": 1, "GiB": 1024}[verdict.evidence.split()[3]],
-            used - 4000,
-        )
+        (verdict.evidence.value / 2**20, used - 4000)
         for verdict, used in zip(run(series, limit=limit), series, strict=True)
         if verdict.leaking
     ]

@@ -8,7 +8,8 @@ from latmond.llm.http import Http
 from latmond.llm.kind import Connection
 from latmond.llm.recognise import Recogniser
 from latmond.llm.stream import Stream
-from latmond.model.llm import LlmError, LlmMode, LlmReason, LlmTarget, NoChatError
+from latmond.llm.target import LlmTarget
+from latmond.model.llm import LlmError, LlmMode, LlmReason, NoChatError
 from tests.fuzz import seeds
 from tests.fuzz.target import Target, named
 from tests.support import llm

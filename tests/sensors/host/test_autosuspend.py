@@ -93,11 +93,11 @@ def test_only_a_canary_that_the_owner_named_runs_on_a_card_that_may_sleep(defaul
     bench, canary = EngineHarness(), Canary("decode", "vulkan", "gpu0", "decode", optional=default)
     bench.configure(plan={**bench.plan, canary: 5})
     bench.step(memory=sample((Quantity.DEVICE_MAY_SLEEP, 1, "gpu0"), (Quantity.DEVICE_AWAKE, 1, "gpu0")))
-    assert bench.engine.may_probe(canary) is not default
-    assert ("sleeps when it is idle" in bench.engine.snapshot().left_out.get(canary, "")) is default
+    assert bench.skips(canary) is default
+    assert ("sleeps when it is idle" in bench.snapshot.left_out.get(canary.planned(), "")) is default
     bench.step(memory=sample((Quantity.DEVICE_MAY_SLEEP, 0, "gpu0")))
-    assert bench.engine.may_probe(canary)
-    bench.engine.on_probe(canary, probe(0.004), bench.time.now, 1)
+    assert not bench.skips(canary)
+    bench.probe(canary, probe(0.004))
     bench.step(memory=sample((Quantity.DEVICE_MAY_SLEEP, 1, "gpu0")))
-    assert bench.engine.may_probe(canary) is not default
-    assert (bench.engine.snapshot().canaries[-1].state == "paused") is default
+    assert bench.skips(canary) is default
+    assert (bench.snapshot.canaries[-1].state == "paused") is default

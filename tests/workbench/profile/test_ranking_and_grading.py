@@ -3,6 +3,7 @@
 import math
 import random
 import threading
+from statistics import median
 from types import SimpleNamespace
 
 import pytest
@@ -10,7 +11,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from latmond.canaries.backends.onnx.trace import read_trace
-from latmond.core.stats import median
 from latmond.core.units import GIB, MIB
 from latmond.model.devices import Device
 from latmond.model.readings import Quantity, Reading, Sample

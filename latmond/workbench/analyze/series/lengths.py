@@ -5,8 +5,8 @@ from array import array
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
+from statistics import median
 
-from latmond.core.stats import median
 from latmond.core.text import clean
 from latmond.workbench.analyze.series import names
 from latmond.workbench.analyze.series.model import Column
