@@ -23,7 +23,7 @@ _ONLY_FOR = {
 _WITHOUT_A_RUN = ("--fail-if-slower", "--state-dir", "--config", "--json")
 
 
-Device = Annotated[str | None, option("NAME", "cpu, gpu0 or npu0.")]
+DeviceName = Annotated[str | None, option("NAME", "cpu, gpu0 or npu0.")]
 Provider = Annotated[str | None, option("NAME", "ONNX: the execution provider.")]
 ComputeUnits = Annotated[str | None, option("NAME", "Core ML: ane, gpu, cpu or all.")]
 Python = Annotated[str | None, option("PATH", "Run it in this Python, which needs numpy.")]

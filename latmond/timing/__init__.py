@@ -3,10 +3,9 @@
 Importing this loads only the standard library. The detectors, psutil and Prometheus load on first use.
 """
 
-from latmond.timing._collector import Collector
 from latmond.timing._memory import LeakCheck, Memory, check_leak, memory
 from latmond.timing._records import disable, enable, names, reset
-from latmond.timing._results import Statistics, Verdict, statistics, verdict
+from latmond.timing._results import Collector, Statistics, Verdict, statistics, verdict
 from latmond.timing._timer import timed
 
 __all__ = [

@@ -3,10 +3,10 @@
 import json
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -14,12 +14,8 @@ from latmond.cli.flags import AsJson, option
 from latmond.cli.streams import warn
 from latmond.core.errors import InputError
 from latmond.core.units import parse_duration, parse_size
-from latmond.workbench.analyze.series.model import DateOrder, Decimal, Hints, Series, SeriesKind, Unit
-
-if TYPE_CHECKING:
-    from latmond.workbench.analyze.judge import Analysis
-
-Sources = list[tuple[str, Callable[[], bytes]]]
+from latmond.workbench.analyze.series.model import DateOrder, Decimal, Hints, SeriesKind, Unit
+from latmond.workbench.analyze.series.names import parse_unit
 
 
 def _amount(flag: str, text: str | None, parse: Callable[[str], float], least: float = 1e-9) -> float | None:
@@ -35,8 +31,6 @@ def _amount(flag: str, text: str | None, parse: Callable[[str], float], least: f
 
 
 def _unit(text: str | None, kind: SeriesKind | None) -> Unit | None:
-    from latmond.workbench.analyze.series.names import parse_unit
-
     if text is None:
         return None
     if not (unit := parse_unit(text)):
@@ -50,7 +44,7 @@ def _unit(text: str | None, kind: SeriesKind | None) -> Unit | None:
 
 def _sources(
     files: list[str], url: str | None, query: str | None, since: str | None, step: str | None
-) -> Sources:
+) -> list[tuple[str, Callable[[], bytes]]]:
     from latmond.workbench.analyze.series.read import load
 
     if not url and (query or since or step):
@@ -59,7 +53,7 @@ def _sources(
         if not sys.stdin or sys.stdin.isatty():
             raise InputError("name a file, pipe one in, or pass --prometheus URL --query QUERY")
         files = ["-"]
-    sources: Sources = [(file, partial(load, file)) for file in files]
+    sources: list[tuple[str, Callable[[], bytes]]] = [(file, partial(load, file)) for file in files]
     if url:
         from latmond.core.web import split_login
         from latmond.workbench.analyze.series.prometheus import query_range
@@ -67,30 +61,9 @@ def _sources(
         if not query:
             raise InputError("--prometheus needs --query")
         span = _amount("--since", since, parse_duration) or 86400
-        ask = partial(
-            query_range, url, query, time.time(), span, _amount("--step", step, parse_duration, 1e-3)
-        )
-        sources.append((split_login(url)[0], ask))
+        every = _amount("--step", step, parse_duration, 1e-3)
+        sources.append((split_login(url)[0], partial(query_range, url, query, time.time(), span, every)))
     return sources
-
-
-def _results(
-    sources: Sources, hints: Hints, judge: Callable[[Series], "Analysis"]
-) -> Iterator[tuple[str, "Analysis | str"]]:
-    """Yields each analysis or problem, so that a bad file or column does not stop the others."""
-    from latmond.workbench.analyze.series.read import read_series
-
-    for name, fetch in sources:
-        try:
-            found, problems = read_series(fetch(), hints)
-        except InputError as error:
-            found, problems = [], [str(error)]
-        for series in found:
-            try:
-                yield name, judge(series)
-            except InputError as error:
-                problems.append(str(error))
-        yield from ((name, problem) for problem in problems)
 
 
 def analyze(
@@ -124,13 +97,13 @@ def analyze(
     """Run the daemon's detectors over recorded series. Exits with 1 on a finding."""
     from latmond.cli.views.analyze import as_object, as_text
     from latmond.detect.latency.user_rules import LatencyOptions
-    from latmond.workbench.analyze.judge import replay
+    from latmond.workbench.analyze.judge import Analysis, replay_all
     from latmond.workbench.analyze.plot import MAX_PANELS, check, draw
 
     if not 0.25 <= sensitivity <= 4:
         raise InputError(f"--sensitivity {sensitivity:g}: expected a number from 0.25 to 4")
     options = LatencyOptions(sensitivity, _amount("--objective", objective, parse_duration))
-    judge = partial(replay, options=options, memory_limit=_amount("--memory-limit", memory_limit, parse_size))
+    limit = _amount("--memory-limit", memory_limit, parse_size)
     every = _amount("--interval", interval, parse_duration)
     hints = Hints(kind, _unit(unit, kind), column or (), time_column, split_by or (), every, decimal, dates)
     sources = _sources(files or [], prometheus, query, since, step)
@@ -138,7 +111,7 @@ def analyze(
         check(plot)
     status = count = 0
     drawn: list[tuple[str, Analysis]] = []
-    for name, result in _results(sources, hints, judge):
+    for name, result in replay_all(sources, hints, options, limit):
         if isinstance(result, str):
             warn(f"{'standard input' if name == '-' else name}: {result}")
             status = 2

@@ -20,10 +20,10 @@ def capacity(
     """Find the largest model that fits, at each precision. Both now, and on an empty machine."""
     from latmond.cli.views.predict import show_capacity
     from latmond.sensors.options import SensorOptions
-    from latmond.workbench.predict import capacity as sizes
+    from latmond.workbench.predict.capacity import largest_models, read_memory, rooms
     from latmond.workbench.predict.roofline import Job
 
     tokens, options = whole("--context", context), SensorOptions(procfs, sysfs)
     job = Job(prompt=min(Job.prompt, tokens), context=tokens)
-    result = sizes.capacity(sizes.rooms(sizes.read_memory(options), options), job)
+    result = largest_models(rooms(read_memory(options), options), job)
     print(json.dumps(result, indent=2)) if as_json else show_capacity(result)

@@ -26,7 +26,7 @@ def demo(
 
     from latmond.admin.demo.children import DemoError
     from latmond.admin.demo.stages import FAST, USUAL, run
-    from latmond.cli.measuring import canaries_paused
+    from latmond.cli.state import canaries_paused
     from latmond.cli.views.output import plain
 
     console, began = Console(soft_wrap=True), time.monotonic()

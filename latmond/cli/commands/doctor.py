@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from latmond.cli.flags import AsJson, ConfigFile, load_settings, option
-from latmond.cli.measuring import canaries_paused
+from latmond.cli.state import canaries_paused
 from latmond.core.text import MESSAGE_LIMIT, clean
 
 Capture = Annotated[
@@ -31,10 +31,8 @@ def doctor(
     loaded = load_settings(ctx, config)
     if capture:  # First, so that it shows the machine's own work and not the canaries'.
         save_capture(sensor_options(loaded.settings), capture)
-        print(
-            f"Saved {clean(str(capture), MESSAGE_LIMIT)}. It is text: read it before you send it.",
-            file=sys.stderr,
-        )
+        saved = clean(str(capture), MESSAGE_LIMIT)
+        print(f"Saved {saved}. It is text: read it before you send it.", file=sys.stderr)
     state_dir = str(loaded.settings.state_dir) if "state_dir" in loaded.origins else None
     with (
         canaries_paused("doctor", state_dir, config),

@@ -10,14 +10,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from latmond.cli.flags import AsJson, ConfigFile, option
-from latmond.cli.measuring import canaries_paused
 from latmond.cli.numbers import LEAST_MEMORY, as_sold, count, size, whole
 from latmond.cli.profile_options import typed_flags
-from latmond.cli.state import StateDir
+from latmond.cli.state import StateDir, canaries_paused
 from latmond.core.errors import InputError
 
 if TYPE_CHECKING:
-    from latmond.workbench.predict.model import Model
+    from latmond.workbench.predict.model import ModelShape
     from latmond.workbench.predict.roofline import Job
 
 Text = str | None
@@ -59,7 +58,7 @@ def _context_note(context: Text, job: "Job") -> str | None:
     )
 
 
-def _model(path: Path | None, params: Text, active: Text, quant: Text) -> "Model":
+def _model(path: Path | None, params: Text, active: Text, quant: Text) -> "ModelShape":
     from latmond.workbench.predict.load import load_model
     from latmond.workbench.predict.model import MAX_PARAMETERS, from_parameters
     from latmond.workbench.predict.quants import parse_quant
@@ -121,7 +120,7 @@ def predict(
         return
     # All input is checked before the host is measured.
     of_tokens = prompt, generate, context, kv_quant
-    subject: Model | tuple[float, float]
+    subject: ModelShape | tuple[float, float]
     if (flops, moved) == (None, None):
         subject = _model(model, params, active_params, quant)
     elif flops is None or moved is None or any((model, params, active_params, quant, *of_tokens)):

@@ -2,95 +2,38 @@
 
 import json
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import product
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from latmond.cli import numbers
-from latmond.cli import profile_options as shared
+from latmond.cli import numbers, profile_options
 from latmond.cli.flags import AsJson, ConfigFile, option
-from latmond.cli.measuring import measuring
-from latmond.cli.state import StateDir
+from latmond.cli.state import StateDir, measuring
 from latmond.cli.streams import warn
 from latmond.core.errors import InputError
-from latmond.core.text import describe
-
-if TYPE_CHECKING:
-    from latmond.sensors.options import SensorOptions
-    from latmond.workbench.profile.grading import Budget
-    from latmond.workbench.profile.measure import Effort, Profile
-    from latmond.workbench.profile.targets import Target
 
 MAX_PROFILES = 64
 
 
 def _sweep(flag: str, text: str | None) -> Sequence[int | None]:
-    return [None] if text is None else sorted({shared.axis_size(flag, each) for each in text.split(",")})
+    return (
+        [None]
+        if text is None
+        else sorted({profile_options.axis_size(flag, each) for each in text.split(",")})
+    )
 
 
-def _budget(latency: str | None, memory: str | None) -> "Budget":
+def _budget(latency: str | None, memory: str | None) -> tuple[float | None, float]:
     """`--budget 50` is more likely 50 ms than 50 s, and as seconds it could never be missed."""
-    from latmond.workbench.profile.grading import Budget
-
     seconds = None if latency is None else numbers.span("--budget", latency)
     if latency and seconds and seconds >= 1 and not latency.strip()[-1].isalpha():
         raise InputError(f"--budget {latency}: give a unit, as in {seconds:g}ms or {seconds:g}s")
     if memory is None:  # Not from psutil, whose call can fail on macOS 27.
-        return Budget(seconds, 0.7 * os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    return Budget(seconds, numbers.size("--memory-budget", memory, numbers.LEAST_MEMORY))
-
-
-def _measure(
-    targets: Sequence["Target"],
-    effort: "Effort",
-    sensors: "SensorOptions",
-    scratch: Path,
-    show: Callable[[str, float], None],
-) -> tuple[list["Profile"], list[str]]:
-    """A target that fails does not stop the others. A sweep reports each reason for failure once."""
-    import asyncio
-
-    from latmond.workbench.profile.measure import measure
-    from latmond.workbench.profile.runners import TargetError
-
-    profiles, problems = [], dict[tuple[str, str], str]()
-    for at, target in enumerate(targets):
-
-        def progress(done: float, at: int = at) -> None:
-            show(targets[at].name, (at + done) / len(targets))
-
-        progress(0)
-        try:
-            profiles.append(asyncio.run(measure(target, effort, sensors, scratch, progress)))
-        except TargetError as error:
-            model = getattr(target.what, "model", "")
-            problems.setdefault((model, error.reason), str(error))
-    return profiles, list(problems.values())
-
-
-def _check_outputs(plot: Path | None, trace: Path | None) -> None:
-    from latmond.workbench.analyze.plot import check
-
-    if plot:
-        check(plot)
-    if trace and (trace.is_dir() or not trace.parent.is_dir()):
-        raise InputError(f"--trace {trace}: expected a file in a folder that exists")
-
-
-def _write(profiles: Sequence["Profile"], plot: Path | None, trace: Path | None) -> None:
-    from latmond.workbench.profile.files import as_trace
-    from latmond.workbench.profile.plot import draw
-
-    if trace:
-        try:
-            trace.write_text(json.dumps(as_trace(profiles)))
-        except OSError as error:
-            raise InputError(f"--trace: {describe(error)}") from error
-    if plot:
-        draw(profiles, plot)
+        return seconds, 0.7 * os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return seconds, numbers.size("--memory-budget", memory, numbers.LEAST_MEMORY)
 
 
 def profile(
@@ -104,7 +47,7 @@ def profile(
         ),
     ],
     backend: Annotated[str | None, option("NAME", "numpy, mlx, vulkan, onnx or coreml.")] = None,
-    device: shared.Device = None,
+    device: profile_options.DeviceName = None,
     batch: Annotated[str | None, option("N,...", "Batch sizes to sweep, such as 1,4,16.")] = None,
     size: Annotated[str | None, option("N,...", "Widths or input lengths to sweep.")] = None,
     budget: Annotated[str | None, option("DURATION", "For p95.  [default: 100ms]")] = None,
@@ -112,14 +55,14 @@ def profile(
     duration: Annotated[str, option("DURATION", "How long to time each.", "--duration")] = "2s",
     runs: Annotated[int | None, option("N", "In place of --duration.", min=1, max=100_000)] = None,
     warmup: Annotated[int, option("N", "Untimed runs after the first.", min=0, max=100_000)] = 3,
-    threads: shared.Threads = None,
-    axis: shared.Axes = None,
-    provider: shared.Provider = None,
-    compute_units: shared.ComputeUnits = None,
-    python: shared.Python = None,
-    model: shared.ModelName = None,
-    tokens: shared.Tokens = 32,
-    timeout: shared.Timeout = "5m",
+    threads: profile_options.Threads = None,
+    axis: profile_options.Axes = None,
+    provider: profile_options.Provider = None,
+    compute_units: profile_options.ComputeUnits = None,
+    python: profile_options.Python = None,
+    model: profile_options.ModelName = None,
+    tokens: profile_options.Tokens = 32,
+    timeout: profile_options.Timeout = "5m",
     plot: Annotated[Path | None, option("FILE", "Draw it, as PNG, SVG or PDF.")] = None,
     trace: Annotated[Path | None, option("FILE", "Write a timeline for Perfetto.")] = None,
     state_dir: StateDir = None,
@@ -130,32 +73,40 @@ def profile(
     from latmond.cli.views.profile import show_profiles
     from latmond.settings.load import load
     from latmond.settings.plan import sensor_options
-    from latmond.workbench.profile.files import as_report
-    from latmond.workbench.profile.grading import assess, best_batches
-    from latmond.workbench.profile.measure import Effort
+    from latmond.workbench.analyze.plot import check
+    from latmond.workbench.profile.files import as_report, write_trace
+    from latmond.workbench.profile.grading import Budget, assess, best_batches
+    from latmond.workbench.profile.measure import Effort, measure_all
+    from latmond.workbench.profile.plot import draw
     from latmond.workbench.profile.targets import Choices, resolve, with_compiled
 
-    axes, deadline = shared.axis_sizes(axis), numbers.span("--timeout", timeout)
+    axes, deadline = profile_options.axis_sizes(axis), numbers.span("--timeout", timeout)
     choices = Choices(
         backend, device, provider, compute_units, python, model, tokens, axes, threads, deadline
     )
     variants = [variant for each in resolve(target, choices) for variant in with_compiled(each)]
-    shared.refuse_unused(ctx, variants)
-    if runs and "--duration" in shared.typed_flags(ctx):
+    profile_options.refuse_unused(ctx, variants)
+    if runs and "--duration" in profile_options.typed_flags(ctx):
         raise InputError("give --runs or --duration, not both")
     sizes, batches = _sweep("--size", size), _sweep("--batch", batch)
     if (total := len(variants) * len(sizes) * len(batches)) > MAX_PROFILES:
         raise InputError(f"that makes {total} profiles, and one command takes {MAX_PROFILES} at most")
     targets = [each.shaped(items, width) for each, width, items in product(variants, sizes, batches)]
-    allowed = _budget(budget, memory_budget)
+    allowed = Budget(*_budget(budget, memory_budget))
     effort = Effort(numbers.span("--duration", duration), runs, warmup)
-    _check_outputs(plot, trace)
+    if plot:
+        check(plot)
+    if trace and (trace.is_dir() or not trace.parent.is_dir()):
+        raise InputError(f"--trace {trace}: expected a file in a folder that exists")
     sensors = sensor_options(load(config).settings)
     with measuring("profile", state_dir, config) as (scratch, show):
-        profiles, problems = _measure(targets, effort, sensors, scratch, show)
+        profiles, problems = measure_all(targets, effort, sensors, scratch, show)
     if profiles:
         print(json.dumps(as_report(profiles, allowed))) if as_json else show_profiles(profiles, allowed)
-        _write(profiles, plot, trace)
+        if trace:
+            write_trace(profiles, trace)
+        if plot:
+            draw(profiles, plot)
     for problem in problems:
         warn(problem)
     # A sweep is meant to run past the budget, so it misses only when no batch keeps it.

@@ -3,8 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -16,11 +15,7 @@ app = typer.Typer(help="Install, remove or print the systemd or launchd service.
 
 User = Annotated[bool, typer.Option("--user", help="A service of your own, which needs no root.")]
 RunAs = Annotated[str | None, typer.Option(metavar="USER", help="On a Mac: whose service it is.")]
-
-
-class Manager(StrEnum):
-    SYSTEMD = "systemd"
-    LAUNCHD = "launchd"
+Manager = Literal["systemd", "launchd"]
 
 
 @contextmanager

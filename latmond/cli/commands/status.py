@@ -17,12 +17,8 @@ from latmond.core.errors import InputError
 
 WATCH_SECONDS = 2.0
 
-Url = Annotated[
-    str | None,
-    option(
-        "URL", "The daemon. By default, where the settings make it listen.", "--url", envvar="LATMOND_URL"
-    ),
-]
+_URL_HELP = "The daemon. By default, where the settings make it listen."
+Url = Annotated[str | None, option("URL", _URL_HELP, "--url", envvar="LATMOND_URL")]
 
 
 def _file(meaning: str) -> Any:

@@ -18,10 +18,9 @@ MAX_EPISODES = 20
 def _episode_json(episode: Episode, series: Series) -> dict[str, Any]:
     found = asdict(episode) | {"signals": sorted(episode.signals)}
     if series.times:
-        found["raised_time"] = series.times[episode.raised_at]
-        found["cleared_time"] = None if episode.cleared_at is None else series.times[episode.cleared_at]
-        for name, index in (("began_time", episode.began_at), ("ended_time", episode.ended_at)):
-            found[name] = None if index is None else series.times[index]
+        for moment in ("raised", "cleared", "began", "ended"):
+            if (index := getattr(episode, f"{moment}_at")) is not None:
+                found[f"{moment}_time"] = series.times[index]
     return {key: value for key, value in found.items() if value is not None or key == "cleared_at"}
 
 

@@ -1,15 +1,13 @@
 """How `predict` and `capacity` print."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from rich.console import Console
 from rich.text import Text
 
 from latmond.cli.views.output import energy, figure, plain, table
 from latmond.core.units import PREFIXES, format_duration, format_size, unit_for
-
-Json = dict[str, Any]
+from latmond.workbench.predict.roofline import Json
 
 _PARTS = {
     "weights_bytes": "weights",

@@ -80,8 +80,8 @@ def _facts(profile: Profile) -> Iterator[tuple[str, str]]:
 
 def _line(label: str, text: str, width: int) -> None:
     if text:
-        indents = {"initial_indent": f"  {label:<12}", "subsequent_indent": " " * 14}
-        print(textwrap.TextWrapper(max(width, 40), **indents).fill(clean(text, 2000)))  # type: ignore[arg-type]
+        first, rest = f"  {label:<12}", " " * 14
+        print(textwrap.fill(clean(text, 2000), max(width, 40), initial_indent=first, subsequent_indent=rest))
 
 
 def _scaling(profiles: Sequence[Profile], budget: Budget, console: Console) -> None:

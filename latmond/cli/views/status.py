@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 from rich.console import Group, RenderableType
@@ -10,20 +11,18 @@ from latmond.cli.views.output import plain, table
 from latmond.core.errors import InputError
 from latmond.core.text import describe
 from latmond.core.units import format_duration, format_rate, format_size
-from latmond.export.status import server_note
-
-Json = dict[str, Any]
+from latmond.export.status import Json, server_note
+from latmond.model.devices import DeviceKind
 
 _SHOWN_PROCESSES = 5
 _COLOURS = {"healthy": "green", "saturated": "red", "failing": "red", "paused": "yellow", "busy": "blue"}
 
+Columns = dict[str, Callable[[Json], object]]
+"""Each header, as `table` takes it, and what makes its cell from a row."""
 
-def _cell(row: Json, key: str, show: Callable[[Any], str]) -> str | None:
-    return show(row[key]) if key in row else None
 
-
-def _column(rows: list[Json], key: str, show: Callable[[Any], Any]) -> list[str | None]:
-    return [_cell(row, key, show) for row in rows]
+def _field(key: str, show: Callable[[Any], str | None] = str) -> Callable[[Json], str | None]:
+    return lambda row: show(row[key]) if key in row else None
 
 
 def _achieved(row: Json) -> str | None:
@@ -34,41 +33,8 @@ def _achieved(row: Json) -> str | None:
     return format_rate(bandwidth, "B") if flops < bandwidth else format_rate(flops, "FLOP")
 
 
-def _canaries(rows: list[Json]) -> RenderableType:
-    return table(
-        ("<Canary", "Device", "<State", ">Latency", ">Baseline", ">Slowdown", ">Achieved", "Signals"),
-        (
-            (
-                row["canary"],
-                row["device"],
-                plain(row["state"], _COLOURS.get(row["state"], "")),
-                _cell(row, "latency_seconds", format_duration),
-                _cell(row, "baseline_seconds", format_duration),
-                _cell(row, "slowdown_ratio", "{:.2f}x".format),
-                _achieved(row),
-                _cell(row, "signals", ", ".join),
-            )
-            for row in rows
-        ),
-    )
-
-
-def _servers(rows: list[Json]) -> RenderableType:
-    def model(row: Json) -> str:
-        return str(row["model"]) + (f" ({row['gpu_ratio']:.0%} on GPU)" if "gpu_ratio" in row else "")
-
-    column = partial(_column, rows)
-    return _by_column(
-        {
-            "Server": column("server", str),
-            "State": column("state", str),
-            "Loaded": column("models", lambda models: ", ".join(map(model, models))),
-            ">First token": column("first_token_seconds", format_duration),
-            ">Decode": column("decode_tokens_per_second", "{:.1f} tok/s".format),
-            ">Prefill": column("prefill_tokens_per_second", "{:.0f} tok/s".format),
-            ">Queue": column("requests_waiting", "{:.0f}".format),
-        }
-    )
+def _model(row: Json) -> str:
+    return str(row["model"]) + (f" ({row['gpu_ratio']:.0%} on GPU)" if "gpu_ratio" in row else "")
 
 
 def _durations(seconds: Json) -> str | None:
@@ -82,83 +48,73 @@ def _device_time(row: Json) -> str:
     return ", ".join(filter(None, [_durations(times), *untimed]))
 
 
-def _by_column(columns: dict[str, list[str | None]]) -> RenderableType:
-    return table(tuple(columns), zip(*columns.values(), strict=True))
+def _busy(row: Json) -> str | None:
+    return _field("busy_ratio", "{:.0%}".format)(row) if row.get("awake", True) else "asleep"
 
 
-def _devices(rows: list[Json]) -> RenderableType:
-    column = partial(_column, rows)
-    busy = zip(rows, column("busy_ratio", "{:.0%}".format), strict=True)
-    return _by_column(
-        {
-            "Device": column("device", str),
-            "Model": column("model", str),
-            ">Busy": [cell if row.get("awake", True) else "asleep" for row, cell in busy],
-            ">Power": column("power_watts", "{:.1f} W".format),
-            ">Temp": column("temperature_celsius", "{:.0f} °C".format),
-            ">Clock": column("clock_hertz", lambda hertz: f"{hertz / 1e6:.0f} MHz"),
-            "Throttled so far": column("throttled_seconds", _durations),
-        }
-    )
+def _process(row: Json) -> object:
+    return row["process"] + (f" ({row['instances']:.0f})" if row.get("instances", 1) > 1 else "")
 
 
-def _pools(rows: list[Json]) -> RenderableType:
-    pools = [(row, pool) for row in rows for pool in row["memory_used_bytes"]]
-
-    def column(key: str) -> list[str | None]:
-        return [_cell(row.get(key, {}), pool, format_size) for row, pool in pools]
-
-    return _by_column(
-        {
-            "Memory": [f"{row['device']} {pool}" for row, pool in pools],
-            ">Used": column("memory_used_bytes"),
-            ">Limit": column("memory_limit_bytes"),
-            ">Unowned": column("memory_unowned_bytes"),
-        }
-    )
+def _size_in(key: str, pool: str, row: Json) -> str | None:
+    return _field(pool, format_size)(row.get(key, {}))
 
 
-def _processes(rows: list[Json]) -> RenderableType:
+_CANARIES: Columns = {
+    "<Canary": itemgetter("canary"),
+    "Device": itemgetter("device"),
+    "<State": lambda row: plain(row["state"], _COLOURS.get(row["state"], "")),
+    ">Latency": _field("latency_seconds", format_duration),
+    ">Baseline": _field("baseline_seconds", format_duration),
+    ">Slowdown": _field("slowdown_ratio", "{:.2f}x".format),
+    ">Achieved": _achieved,
+    "Signals": _field("signals", ", ".join),
+}
+_SERVERS: Columns = {
+    "Server": _field("server"),
+    "State": _field("state"),
+    "Loaded": _field("models", lambda models: ", ".join(map(_model, models))),
+    ">First token": _field("first_token_seconds", format_duration),
+    ">Decode": _field("decode_tokens_per_second", "{:.1f} tok/s".format),
+    ">Prefill": _field("prefill_tokens_per_second", "{:.0f} tok/s".format),
+    ">Queue": _field("requests_waiting", "{:.0f}".format),
+}
+_LEAKS: Columns = {
+    "Leaking": lambda row: plain(row["subject"], "red"),
+    ">Holds": lambda row: format_size(row["used_bytes"]),
+    ">Growth": _field("growth_bytes_per_second", lambda rate: f"{format_size(rate * 3600)}/h"),
+    ">Runs out in": _field("exhaustion_seconds", format_duration),
+}
+_DEVICES: Columns = {
+    "Device": _field("device"),
+    "Model": _field("model"),
+    ">Busy": _busy,
+    ">Power": _field("power_watts", "{:.1f} W".format),
+    ">Temp": _field("temperature_celsius", "{:.0f} °C".format),
+    ">Clock": _field("clock_hertz", lambda hertz: f"{hertz / 1e6:.0f} MHz"),
+    "Throttled so far": _field("throttled_seconds", _durations),
+}
+_POOLS: Columns = {
+    "Memory": lambda row: f"{row['device']} {row['pool']}",
+    ">Used": lambda row: _size_in("memory_used_bytes", row["pool"], row),
+    ">Limit": lambda row: _size_in("memory_limit_bytes", row["pool"], row),
+    ">Unowned": lambda row: _size_in("memory_unowned_bytes", row["pool"], row),
+}
+
+
+def _processes(rows: list[Json]) -> tuple[Columns, list[Json]]:
     busiest = sorted(rows, key=lambda row: -row.get("cpu_cores", 0))[:_SHOWN_PROCESSES]
     shown = [
         row
         for at, row in enumerate(rows)
         if at < _SHOWN_PROCESSES
         or (row in busiest and row.get("cpu_cores", 0) >= 0.1)
-        or any(device.startswith("npu") for device in row.get("device_open", ()))
+        or any(device.startswith(DeviceKind.NPU) for device in row.get("device_open", ()))
     ]
-    pools = list(dict.fromkeys(pool for row in shown for pool in row.get("memory_bytes", {})))
-    return _by_column(
-        {
-            "Process": [
-                row["process"] + (f" ({row['instances']:.0f})" if row.get("instances", 1) > 1 else "")
-                for row in shown
-            ],
-            **{
-                f">{plain(pool.upper())}": [
-                    _cell(row.get("memory_bytes", {}), pool, format_size) for row in shown
-                ]
-                for pool in pools
-            },
-            ">CPU cores": [_cell(row, "cpu_cores", "{:.2f}".format) for row in shown],
-            "Device time": [_device_time(row) for row in shown],
-        }
-    )
-
-
-def _leaks(rows: list[Json]) -> RenderableType:
-    return table(
-        ("Leaking", ">Holds", ">Growth", ">Runs out in"),
-        (
-            (
-                plain(row["subject"], "red"),
-                format_size(row["used_bytes"]),
-                _cell(row, "growth_bytes_per_second", lambda rate: f"{format_size(rate * 3600)}/h"),
-                _cell(row, "exhaustion_seconds", format_duration),
-            )
-            for row in rows
-        ),
-    )
+    pools = [pool for row in shown for pool in row.get("memory_bytes", {})]
+    sizes = {f">{plain(pool.upper())}": partial(_size_in, "memory_bytes", pool) for pool in pools}
+    cores = _field("cpu_cores", "{:.2f}".format)
+    return {"Process": _process, **sizes, ">CPU cores": cores, "Device time": _device_time}, shown
 
 
 def _notes(status: Json) -> Iterator[str]:
@@ -193,30 +149,25 @@ def _problems(status: Json) -> Iterator[str]:
         yield f"The last reload was refused: {status['reload_error']}"
 
 
-def _cause(verdict: Json) -> str:
-    further = "; ".join(verdict.get("further_evidence", ()))
-    return f"Cause: {verdict['diagnosis']['cause'].replace('_', ' ')}" + (
-        f" ({further})." if further else "."
-    )
-
-
 def _parts(status: Json) -> Iterator[RenderableType]:
     verdict, leaking = status["verdict"], [row for row in status["leaks"] if row["leaking"]]
     yield plain(verdict["speed"], f"bold {_COLOURS.get(verdict['state'], '')}")
     if why := verdict.get("diagnosis"):
-        yield plain(_cause(verdict))
+        further = "; ".join(verdict.get("further_evidence", ()))
+        yield plain(f"Cause: {why['cause'].replace('_', ' ')}{f' ({further})' if further else ''}.")
         yield plain(why["advice"])
     yield plain(verdict["memory"], "bold red" if leaking else "")
-    for draw, rows in (
-        (_canaries, status["canaries"]),
-        (_servers, status.get("llms", [])),
-        (_leaks, leaking),
-        (_devices, status["devices"]),
-        (_pools, [row for row in status["devices"] if "memory_used_bytes" in row]),
-        (_processes, status["processes"]),
+    pools = [row | {"pool": pool} for row in status["devices"] for pool in row.get("memory_used_bytes", ())]
+    for columns, rows in (
+        (_CANARIES, status["canaries"]),
+        (_SERVERS, status.get("llms", [])),
+        (_LEAKS, leaking),
+        (_DEVICES, status["devices"]),
+        (_POOLS, pools),
+        _processes(status["processes"]),
     ):
         if rows:
-            yield from ("", draw(rows))
+            yield from ("", table(tuple(columns), ([cell(row) for cell in columns.values()] for row in rows)))
     if notes := [plain(note) for note in _notes(status)]:
         yield Group("", *notes)
     if problems := [plain(problem, "yellow") for problem in _problems(status)]:

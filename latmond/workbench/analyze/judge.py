@@ -2,7 +2,7 @@
 
 import math
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from itertools import accumulate, pairwise
@@ -15,7 +15,8 @@ from latmond.detect.latency.detector import FIRST_VERDICT, LatencyDetector, long
 from latmond.detect.latency.user_rules import LatencyOptions
 from latmond.detect.leak.detector import LeakDetector
 from latmond.detect.leak.floor import BUCKET, WINDOW
-from latmond.workbench.analyze.series.model import Series, SeriesKind
+from latmond.workbench.analyze.series.model import Hints, Series, SeriesKind
+from latmond.workbench.analyze.series.read import read_series
 
 LATENCY_SAMPLES = FIRST_VERDICT + 10  # a baseline, and a few to hold against it
 MEMORY_SAMPLES = BUCKET * WINDOW
@@ -236,3 +237,23 @@ def replay(series: Series, options: LatencyOptions, memory_limit: float | None =
     else:
         _replay_latency(result, options)
     return result
+
+
+def replay_all(
+    sources: Iterable[tuple[str, Callable[[], bytes]]],
+    hints: Hints,
+    options: LatencyOptions,
+    limit: float | None,
+) -> Iterator[tuple[str, Analysis | str]]:
+    """Yields each analysis or problem, so that a bad file or column does not stop the others."""
+    for name, fetch in sources:
+        try:
+            found, problems = read_series(fetch(), hints)
+        except InputError as error:
+            found, problems = [], [str(error)]
+        for series in found:
+            try:
+                yield name, replay(series, options, limit)
+            except InputError as error:
+                problems.append(str(error))
+        yield from ((name, problem) for problem in problems)

@@ -39,9 +39,8 @@ class Room(NamedTuple):
 def read_memory(options: SensorOptions, platform: str = sys.platform, connect: Connect = ChildLink) -> Values:
     values, outcomes = read_once(build_sensors(options, platform, connect), _TIMEOUT_SECONDS)
     # A GPU whose sensor hangs would pass for no GPU, and the CPU's figures would be shown in its place.
-    if any(isinstance(each, TimeoutError) for each in outcomes.values()) or not value_of(
-        values, Q.MEMORY_TOTAL
-    ):
+    hung = any(isinstance(each, TimeoutError) for each in outcomes.values())
+    if hung or not value_of(values, Q.MEMORY_TOTAL):
         raise InputError("cannot read this machine's memory; `latmond doctor` tells why")
     return values
 
@@ -75,10 +74,8 @@ def rooms(values: Values, options: SensorOptions) -> list[Room]:
     integrated = {gpu.name for gpu in list_gpus(options.sysfs) if gpu.borrows_ram}
     ram = math.inf if is_containers_meminfo(options.procfs) else values[Q.MEMORY_TOTAL][()]
     names = sorted({name for name, _ in values.get(Q.DEVICE_MEMORY_LIMIT, {})})
-    return [
-        *filter(None, (_gpu_room(values, name, name in integrated, ram) for name in names)),
-        _host_room(values),
-    ]
+    gpus = (_gpu_room(values, name, name in integrated, ram) for name in names)
+    return [*filter(None, gpus), _host_room(values)]
 
 
 def largest(size: float, quant: str, job: Job) -> int:
@@ -96,7 +93,7 @@ def largest(size: float, quant: str, job: Job) -> int:
     return int(low)
 
 
-def capacity(found: list[Room], job: Job) -> Json:
+def largest_models(found: list[Room], job: Job) -> Json:
     """The sizes are for the first GPU, or else the CPU. The warnings cover every device."""
     room, owners = found[0], {CPU: "the host"}
     sizes = {"parameters_now": room.free_bytes, "parameters_empty": room.limit_bytes}

@@ -18,7 +18,7 @@ _Overhead = Annotated[float, Field(ge=0, le=1e6)]
 _Efficiency = Annotated[float, Field(ge=1e-3, le=10)]
 
 
-class Device(BaseModel):
+class DeviceSpec(BaseModel):
     """What is unknown is None, and so is whatever would follow from it."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
@@ -51,20 +51,21 @@ def shipped_fits() -> dict[str, dict[str, float]]:
     return tomllib.loads((_HERE / "fits.toml").read_text())
 
 
-def _device(name: str, entry: dict[str, Any], fits: dict[str, dict[str, float]]) -> Device:
+def _device(name: str, entry: dict[str, Any], fits: dict[str, dict[str, float]]) -> DeviceSpec:
     if (fit := str(entry.get("fit", "generic"))) not in fits:
         raise ValueError(f"[{name}] `fit` must be one of {', '.join(fits)}")
     try:
-        return Device.model_validate(fits[fit] | entry | {"name": name})
+        return DeviceSpec.model_validate(fits[fit] | entry | {"name": name})
     except ValidationError as error:
         first = error.errors()[0]
         key, why = str(first["loc"][0]), first["msg"].lower()
         if first["type"] == "extra_forbidden":
-            why = f"unknown key; did you mean {difflib.get_close_matches(key, Device.model_fields, 1, 0)[0]}?"
+            near = difflib.get_close_matches(key, DeviceSpec.model_fields, 1, 0)[0]
+            why = f"unknown key; did you mean {near}?"
         raise ValueError(f"[{name}] `{key}`: {why}") from None
 
 
-def load_devices(own: Path | None = None) -> dict[str, Device]:
+def load_devices(own: Path | None = None) -> dict[str, DeviceSpec]:
     """An entry adds to the earlier one of its name, or to the one that it is `like`."""
     entries: dict[str, dict[str, Any]] = {}
     devices, fits = {}, shipped_fits()
@@ -85,7 +86,7 @@ def load_devices(own: Path | None = None) -> dict[str, Device]:
     return devices
 
 
-def find_device(devices: dict[str, Device], text: str) -> Device:
+def find_device(devices: dict[str, DeviceSpec], text: str) -> DeviceSpec:
     """A chip's largest GPU goes by its bare name, and by its cores too: `m2-max` and `m2-max-38`."""
     name = normal_name(text)
     by_cores = {f"{key}-{each.gpu_cores}": each for key, each in devices.items() if each.gpu_cores}

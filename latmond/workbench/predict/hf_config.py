@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from latmond.core.files import parse_json
 from latmond.workbench.predict.fields import Fields
-from latmond.workbench.predict.model import Attention, Model, Weights
+from latmond.workbench.predict.model import Attention, ModelShape, Weights
 from latmond.workbench.predict.quants import ALIASES, BITS
 
 _ENCODERS = ("bert", "roberta", "xlm-roberta", "mpnet", "electra")
@@ -138,9 +138,8 @@ def _feed_forward(config: Fields, family: str, width: int, layers: int) -> tuple
         config.get("shared_expert_intermediate_size", "shared_intermediate_size") or size * shared_experts
     )
     dense = config.get("intermediate_size_mlp", "intermediate_size")
-    if not shared and config.flag(
-        "enable_moe_block", False
-    ):  # Gemma 4 runs a dense block beside its experts.
+    # Gemma 4 runs a dense block beside its experts.
+    if not shared and config.flag("enable_moe_block", False):
         shared = dense
     always = width * (3 * dense * (layers - sparse) + sparse * (3 * shared + count))
     return always, 3 * width * size * count * sparse, used / count
@@ -156,7 +155,7 @@ def _trained_context(config: Fields) -> int | None:
     return int(own) or None
 
 
-def _as_stored(model: Model, values: dict[str, Any]) -> Model:
+def _as_stored(model: ModelShape, values: dict[str, Any]) -> ModelShape:
     dtype = str(values.get("dtype") or values.get("torch_dtype"))
     if (name := ALIASES.get(dtype, dtype)) in BITS:
         model = model.quantised(name, BITS[name])
@@ -176,7 +175,7 @@ def _as_stored(model: Model, values: dict[str, Any]) -> Model:
     return replace(packed, head=model.head, tables=model.tables) if method else packed
 
 
-def from_config(text: str) -> Model:
+def from_config(text: str) -> ModelShape:
     """Raises ValueError."""
     if not isinstance(values := parse_json(text), dict):
         raise ValueError("not a model's config: expected a JSON object")
@@ -198,7 +197,7 @@ def from_config(text: str) -> Model:
     if family in ("gpt2", "gpt_bigcode", "opt", *_ENCODERS):
         tables += width * config.get("max_position_embeddings", "n_positions")
     norms = width * (layers * (1 if family in _MAMBAS else 2) + 1)
-    model = Model(
+    model = ModelShape(
         "",
         layers,
         width,

@@ -14,7 +14,7 @@ from latmond.core.units import MIB
 from latmond.model.devices import CPU, FIRST_GPU
 from latmond.model.probes import Canary, Failure
 from latmond.model.readings import Quantity, Values, value_of
-from latmond.workbench.predict.devices import Device
+from latmond.workbench.predict.devices import DeviceSpec
 
 _SECONDS, _LEAST_PROBES, _TIMEOUT = 0.7, 4, 60
 _MOST_WORKERS, _WORKER_BYTES = 8, 400 * MIB
@@ -60,7 +60,7 @@ async def _measure(backend: str, device: str, workers: int) -> list[float]:
     return totals
 
 
-def measure_host(values: Values, free_bytes: float | None, gpu_backend: str | None) -> Device:
+def measure_host(values: Values, free_bytes: float | None, gpu_backend: str | None) -> DeviceSpec:
     """The GPU through that backend, or else all of the CPU's cores."""
     if free_bytes is not None and free_bytes < _WORKER_BYTES:
         raise InputError("too little memory is free to measure this machine; name a device with --device")
@@ -74,4 +74,4 @@ def measure_host(values: Values, free_bytes: float | None, gpu_backend: str | No
         bandwidth, flops = asyncio.run(_measure("numpy", CPU, workers))
         flops *= cores / workers
         note = f"Measured on {workers} of {cores} CPU cores at once. Other load lowers the figures."
-    return Device(name="host", bandwidth_gb_per_second=bandwidth / 1e9, tflops=flops / 1e12, note=note)
+    return DeviceSpec(name="host", bandwidth_gb_per_second=bandwidth / 1e9, tflops=flops / 1e12, note=note)

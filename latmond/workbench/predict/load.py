@@ -4,10 +4,9 @@ from pathlib import Path
 
 from latmond.core.errors import InputError
 from latmond.core.files import read_text
-from latmond.workbench.predict.gguf_header import MAGIC
-from latmond.workbench.predict.gguf_model import from_gguf
+from latmond.workbench.predict.gguf import MAGIC, from_gguf
 from latmond.workbench.predict.hf_config import from_config
-from latmond.workbench.predict.model import MAX_PARAMETERS, Model
+from latmond.workbench.predict.model import MAX_PARAMETERS, ModelShape
 
 
 def _in_folder(folder: Path) -> Path:
@@ -26,7 +25,7 @@ def _holds_json(path: Path) -> bool:
         return False
 
 
-def _read(path: Path) -> Model:
+def _read(path: Path) -> ModelShape:
     if not path.is_file():
         raise ValueError("not a regular file" if path.exists() else "no such file or folder")
     with path.open("rb") as file:
@@ -42,7 +41,7 @@ def _read(path: Path) -> Model:
     return from_config(read_text(path))
 
 
-def load_model(path: Path) -> Model:
+def load_model(path: Path) -> ModelShape:
     try:
         path = _in_folder(path) if path.is_dir() else path
         model = _read(path)

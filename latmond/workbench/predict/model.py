@@ -28,7 +28,7 @@ class Attention(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Model:
+class ModelShape:
     quant: str
     layers: int
     width: int
@@ -63,7 +63,7 @@ class Model:
     def weight_bytes(self) -> float:
         return sum(part.size for part in (self.body, self.head, self.tables, self.experts))
 
-    def quantised(self, quant: str, bits: float) -> "Model":
+    def quantised(self, quant: str, bits: float) -> "ModelShape":
         return replace(
             self,
             quant=quant,
@@ -75,7 +75,7 @@ class Model:
         )
 
 
-def from_parameters(parameters: float, quant: str, bits: float, active: float | None = None) -> Model:
+def from_parameters(parameters: float, quant: str, bits: float, active: float | None = None) -> ModelShape:
     """With the shape of a usual transformer of that size: 32 layers of 4096 at 7 billion, and 8 KV heads."""
     active = active or parameters
     like_dense = (parameters * active) ** 0.5
@@ -83,7 +83,7 @@ def from_parameters(parameters: float, quant: str, bits: float, active: float | 
     width = max(1, round((like_dense / 12.5 / layers) ** 0.5))
     # About half of a mixture's active weights are attention and others that every token uses.
     shared = active / 2 if active < parameters else parameters
-    return Model(
+    return ModelShape(
         quant,
         layers,
         width,

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from latmond.workbench.predict.devices import Device
-from latmond.workbench.predict.model import STATE_BYTES, Model
+from latmond.workbench.predict.devices import DeviceSpec
+from latmond.workbench.predict.model import STATE_BYTES, ModelShape
 
 Json = dict[str, Any]
 
@@ -35,24 +35,24 @@ class Timing(NamedTuple):
     bound: str
 
 
-def _cache_bytes(model: Model, job: Job, tokens: float) -> float:
+def _cache_bytes(model: ModelShape, job: Job, tokens: float) -> float:
     values = sum(layer.cached_values * layer.seen(tokens) for layer in model.attention)
     return job.batch * values * job.kv_bits / 8 if model.generates else 0
 
 
-def _weights_read(model: Model, tokens: float) -> float:
+def _weights_read(model: ModelShape, tokens: float) -> float:
     """Tokens choose their experts apart, so more tokens reach more of them."""
     reached: float = 1 - (1 - model.routed_share) ** tokens
     return model.body.size + model.head.size + model.experts.size * reached
 
 
-def _token_flops(model: Model) -> float:
+def _token_flops(model: ModelShape) -> float:
     return (
         2 * (model.body.parameters + model.experts.parameters * model.routed_share) + 6 * model.state_values
     )
 
 
-def decode_work(model: Model, job: Job) -> Work:
+def decode_work(model: ModelShape, job: Job) -> Work:
     """One step: a token for each sequence."""
     looking_back = sum(layer.flops * layer.seen(job.context) for layer in model.attention)
     state = 2 * job.batch * model.state_values * STATE_BYTES  # Read, and written back.
@@ -64,7 +64,7 @@ def decode_work(model: Model, job: Job) -> Work:
     )
 
 
-def prefill_work(model: Model, job: Job) -> Work:
+def prefill_work(model: ModelShape, job: Job) -> Work:
     """Every sequence's prompt, from an empty cache."""
     tokens, looking_back = job.batch * job.prompt, 0.0
     for layer in model.attention:
@@ -79,7 +79,7 @@ def prefill_work(model: Model, job: Job) -> Work:
     )
 
 
-def time_of(work: Work, device: Device, needs: str) -> Timing | None:
+def time_of(work: Work, device: DeviceSpec, needs: str) -> Timing | None:
     """None if the device lacks the figure that such work `needs`: bandwidth or compute."""
     times = {}
     if device.bandwidth_gb_per_second:
@@ -96,7 +96,7 @@ def time_of(work: Work, device: Device, needs: str) -> Timing | None:
     return Timing(times[bound] + overhead, "overhead" if overhead > times[bound] else bound)
 
 
-def memory(model: Model, job: Job) -> dict[str, int]:
+def memory(model: ModelShape, job: Job) -> dict[str, int]:
     """Bytes by part, without those that the model does not have."""
     rows = max(job.batch, min(job.batch * job.prompt, _CHUNK))
     vocabulary = model.head.parameters / model.width
@@ -110,7 +110,7 @@ def memory(model: Model, job: Job) -> dict[str, int]:
     return {name: math.ceil(size) for name, size in parts.items() if size}
 
 
-def _against_training(model: Model, job: Job) -> Json:
+def _against_training(model: ModelShape, job: Job) -> Json:
     if not (limit := model.trained_context):
         return {}
     held = job.context if model.generates else job.prompt
@@ -118,7 +118,7 @@ def _against_training(model: Model, job: Job) -> Json:
     return {"trained_context_tokens": limit, "warnings": [warning] if held > limit else []}
 
 
-def predict_model(model: Model, device: Device, job: Job) -> Json:
+def predict_model(model: ModelShape, device: DeviceSpec, job: Job) -> Json:
     result: Json = {
         "quant": model.quant,
         "parameters": round(model.parameters),
@@ -147,12 +147,11 @@ def predict_model(model: Model, device: Device, job: Job) -> Json:
     return result | parts | {"memory_bytes": sum(parts.values())} | _against_training(model, job)
 
 
-def predict_work(flops: float, size: float, device: Device, batch: int) -> Json:
+def predict_work(flops: float, size: float, device: DeviceSpec, batch: int) -> Json:
     """Any model, by one inference's arithmetic and the bytes that a whole batch reads once."""
     result: Json = {"flops": flops, "batch": batch, "memory_bytes": math.ceil(size)}
-    if device.bandwidth_gb_per_second and (
-        timing := time_of(Work(flops * batch, size, 1), device, "compute")
-    ):
+    timing = time_of(Work(flops * batch, size, 1), device, "compute")
+    if timing and device.bandwidth_gb_per_second:
         result |= {"latency_seconds": timing.seconds, "bound": timing.bound}
         result["inferences_per_second"] = batch / timing.seconds
         if watts := device.prefill_watts if timing.bound == "compute" else device.decode_watts:

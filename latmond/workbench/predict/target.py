@@ -6,12 +6,12 @@ from typing import NamedTuple
 from latmond.core.units import GIB
 from latmond.sensors.options import SensorOptions
 from latmond.workbench.predict.capacity import USABLE_SHARE, read_memory, rooms
-from latmond.workbench.predict.devices import HOSTS, Device, find_device, load_devices, normal_name
+from latmond.workbench.predict.devices import HOSTS, DeviceSpec, find_device, load_devices, normal_name
 from latmond.workbench.predict.roofline import Json
 
 
 class DeviceMemory(NamedTuple):
-    device: Device
+    device: DeviceSpec
     limit_bytes: float | None
     free_bytes: float | None = None
     note: str | None = None
@@ -24,13 +24,11 @@ def _host(with_gpu: bool) -> DeviceMemory:
     backend = gpu_backend() if with_gpu else None
     values = read_memory(options := SensorOptions())
     found = rooms(values, options)
-    room = found[0 if backend else -1]
-    return DeviceMemory(
-        measure_host(values, found[-1].free_bytes, backend), room.limit_bytes, room.free_bytes
-    )
+    device, room = measure_host(values, found[-1].free_bytes, backend), found[0 if backend else -1]
+    return DeviceMemory(device, room.limit_bytes, room.free_bytes)
 
 
-def _listed(device: Device) -> DeviceMemory:
+def _listed(device: DeviceSpec) -> DeviceMemory:
     if device.memory_limit_gib:
         return DeviceMemory(device, device.memory_limit_gib * GIB)
     if not device.memory_gib:

@@ -2,28 +2,55 @@
 
 import random
 import time
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
+from latmond.children.supervisor import Child, ChildError
+from latmond.core.errors import InputError
 from latmond.core.stats import Summary, summarize
 from latmond.core.text import clean
 from latmond.model.probes import Canary
-from latmond.workbench.profile.agreement import Outputs, differences
-from latmond.workbench.profile.files import Saved
+from latmond.workbench.profile.files import Saved, read_saved
 from latmond.workbench.profile.grading import score, variation
 from latmond.workbench.profile.measure import Progress, count_bad
 from latmond.workbench.profile.runners import Runner, running
 from latmond.workbench.profile.speedup import Speedup, Totals, paired, paired_means, unpaired, unpaired_means
-from latmond.workbench.profile.targets import BUILT_IN, Target
+from latmond.workbench.profile.targets import BUILT_IN, Choices, Target, resolve
 
-MAX_SAMPLES = 1_000_000
+MAX_ENTRIES, MAX_SAMPLES = 16, 1_000_000
 _TURN_SECONDS, _TURN_RUNS, _LEAST_TURNS = 0.01, 200, 2
 _STRETCHES = 8
+_OUTPUTS_TIMEOUT_SECONDS = 120
+_RANGE_TOLERANCE = 0.5
+"""Of the largest value. It is wide because one run cannot show how much its outputs vary by chance."""
+
+
+@dataclass
+class Outputs:
+    """Those of the owner's own model or function. A built-in model is checked against its reference."""
+
+    files: list[Path] = field(default_factory=list)
+    """The first run's values, from two workers. A saved profile has none."""
+    values: int | None = None
+    low: float | None = None
+    high: float | None = None
+
+
+def _by_range(first: Outputs, other: Outputs) -> str | None:
+    if first.values and other.values and first.values != other.values:
+        return f"it gives {other.values:,} values in place of {first.values:,}"
+    if first.low is None or first.high is None or other.low is None or other.high is None:
+        return None
+    largest = max(map(abs, (first.low, first.high, other.low, other.high)))
+    if max(abs(first.low - other.low), abs(first.high - other.high)) <= _RANGE_TOLERANCE * largest:
+        return None
+    return f"its values run from {other.low:.3g} to {other.high:.3g}, not {first.low:.3g} to {first.high:.3g}"
 
 
 @dataclass
@@ -74,6 +101,29 @@ def saved_entry(name: str, saved: Saved) -> Candidate:
     return entry
 
 
+def candidates(
+    text: str, backends: list[str], choices: Choices, batch: int | None, size: int | None
+) -> list[Candidate]:
+    if text.lower().endswith(".json") and "://" not in text:
+        saved = read_saved(text)
+        return [saved_entry(f"{text}: {each.name}" if len(saved) > 1 else text, each) for each in saved]
+    variants = [replace(choices, backend=backend) for backend in backends] or [choices]
+    targets = [each.shaped(batch, size) for chosen in variants for each in resolve(text, chosen)]
+    return [Candidate(target.name, target) for target in targets]
+
+
+def joined(groups: list[list[Candidate]]) -> list[Candidate]:
+    entries = [entry for group in groups for entry in group]
+    if not 2 <= len(entries) <= MAX_ENTRIES:
+        raise InputError(
+            f"compare takes 2 to {MAX_ENTRIES} targets, backends or profiles, not {len(entries)}"
+        )
+    names = Counter(entry.name for entry in entries)
+    for at, entry in enumerate(entries, 1):
+        entry.name += f" ({at})" if names[entry.name] > 1 else ""
+    return entries
+
+
 def _is_own(target: Target) -> bool:
     return isinstance(target.what, Canary) and target.what.model not in BUILT_IN
 
@@ -121,23 +171,36 @@ async def _round(entries: Sequence[Candidate], seconds: float, samples: float, s
 
 
 async def interleave(
-    entries: Sequence[Candidate], rounds: int, seconds: float, scratch: Path, show: Progress = lambda _: None
+    entries: Sequence[Candidate], rounds: int, seconds: float, scratch: Path, show: Progress
 ) -> None:
     """Fills in those that are not saved. `seconds` is for each of them, over all rounds."""
-    if live := [entry for entry in entries if entry.target]:
-        for done in range(1, rounds + 1):
-            await _round(live, seconds / rounds, MAX_SAMPLES * done / rounds, scratch)
-            show(done / rounds)
+    live = [entry for entry in entries if entry.target]
+    for done in range(1, rounds + 1):
+        await _round(live, seconds / rounds, MAX_SAMPLES * done / rounds, scratch)
+        show(done / rounds)
 
 
 async def compare_outputs(entries: Sequence[Candidate]) -> None:
-    """Fills in each `difference`. The scratch folder of `interleave` must still be there."""
+    """Fills in each `difference`, since a faster way to another answer is no win.
+
+    The scratch folder of `interleave` must still be there.
+    """
     sound = [each for each in entries if (each.outputs.files or each.outputs.values) and not each.wrong]
-    if len(sound) > 1:
-        found = await differences(sound[0].outputs, [entry.outputs for entry in sound[1:]])
-        for entry, difference in zip(sound[1:], found, strict=True):
+    child = Child("latmond.canaries.outputs")
+    try:
+        for entry in sound[1:]:
+            first, other = sound[0].outputs, entry.outputs
+            if first.files and other.files:
+                request = {"first": [*map(str, first.files)], "other": [*map(str, other.files)]}
+                difference = (await child.call(request, _OUTPUTS_TIMEOUT_SECONDS))["difference"]
+            else:
+                difference = _by_range(first, other)
             if difference:
                 entry.difference = f"{entry.name} gives other outputs than {sound[0].name}: {difference}"
+    except ChildError as error:
+        raise InputError(f"cannot compare the targets' outputs: {error}") from error
+    finally:
+        await child.stop()
 
 
 def speedup(first: Candidate, other: Candidate, comparisons: int = 1) -> Speedup:

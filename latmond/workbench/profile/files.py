@@ -1,13 +1,16 @@
 """Profiles as JSON, written and read back, and as a timeline in Chrome's trace format."""
 
+import json
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, FiniteFloat, ValidationError
 
 from latmond.core.errors import InputError
 from latmond.core.files import decode_text, parse_json
+from latmond.core.text import describe
 from latmond.workbench.analyze.series.read import load
 from latmond.workbench.profile.grading import Budget, assess, best_batches
 from latmond.workbench.profile.measure import Profile
@@ -111,10 +114,13 @@ def _events(profile: Profile, pid: int, origin: float) -> Iterator[dict[str, Any
         yield {"ph": "C", "pid": pid, "name": "memory", "ts": when, "args": {"bytes": held}}
 
 
-def as_trace(profiles: Sequence[Profile]) -> dict[str, Any]:
+def write_trace(profiles: Sequence[Profile], path: Path) -> None:
     """Each profile is a process, and they follow each other."""
     events, origin = list[dict[str, Any]](), 0.0
     for pid, profile in enumerate(profiles, 1):
         events += _events(profile, pid, origin)
         origin += sum(profile.phases[-1][1:])
-    return {"traceEvents": events, "displayTimeUnit": "ms"}
+    try:
+        path.write_text(json.dumps({"traceEvents": events, "displayTimeUnit": "ms"}))
+    except OSError as error:
+        raise InputError(f"--trace: {describe(error)}") from error

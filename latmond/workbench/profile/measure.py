@@ -15,7 +15,7 @@ from latmond.llm.target import LlmTarget
 from latmond.model.devices import REMOTE, SOC
 from latmond.sensors.options import SensorOptions
 from latmond.workbench.profile.meters import PowerMeter
-from latmond.workbench.profile.runners import Runner, running
+from latmond.workbench.profile.runners import Runner, TargetError, running
 from latmond.workbench.profile.targets import Target
 
 MAX_RUNS = 100_000
@@ -118,7 +118,7 @@ async def _sample(runner: Runner, profile: Profile, effort: Effort, origin: floa
 
 
 async def measure(
-    target: Target, effort: Effort, sensors: SensorOptions, scratch: Path, show: Progress = lambda _: None
+    target: Target, effort: Effort, sensors: SensorOptions, scratch: Path, show: Progress
 ) -> Profile:
     origin, phases = time.perf_counter(), list[tuple[str, float, float]]()
 
@@ -154,3 +154,25 @@ async def measure(
     if not profile.flops:
         profile.flops, profile.bytes_moved = traced.get("flops"), traced.get("bytes_moved")
     return profile
+
+
+def measure_all(
+    targets: Sequence[Target],
+    effort: Effort,
+    sensors: SensorOptions,
+    scratch: Path,
+    show: Callable[[str, float], None],
+) -> tuple[list[Profile], list[str]]:
+    """A target that fails does not stop the others. A sweep reports each reason for failure once."""
+    profiles, problems = [], dict[tuple[str, str], str]()
+    for at, target in enumerate(targets):
+
+        def progress(done: float, at: int = at) -> None:
+            show(targets[at].name, (at + done) / len(targets))
+
+        progress(0)
+        try:
+            profiles.append(asyncio.run(measure(target, effort, sensors, scratch, progress)))
+        except TargetError as error:
+            problems.setdefault((getattr(target.what, "model", ""), error.reason), str(error))
+    return profiles, list(problems.values())

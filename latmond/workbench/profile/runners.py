@@ -4,9 +4,8 @@ import asyncio
 import os
 import signal
 import time
-from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from statistics import median
@@ -17,7 +16,7 @@ from latmond.children.supervisor import Child, ChildError, Message
 from latmond.core.errors import InputError
 from latmond.core.text import clean
 from latmond.llm.target import LlmTarget
-from latmond.model.devices import REMOTE, DeviceKind
+from latmond.model.devices import REMOTE
 from latmond.model.llm import Completion, LlmError, NoChatError, ServerStatus
 from latmond.model.probes import Canary
 from latmond.workbench.profile.meters import memory_of, memory_with_children
@@ -40,41 +39,9 @@ class TargetError(InputError):
         self.reason = reason
 
 
-class Runner(ABC):
-    """Runs one target. Every method raises TargetError if the target fails."""
-
-    def __init__(self, target: Target) -> None:
-        self.target = target
-
-    @abstractmethod
-    async def load(self) -> Facts:
-        """Makes it ready, and runs it once."""
-
-    @abstractmethod
-    async def time(self, seconds: float, runs: int) -> list[tuple[float, float]]:
-        """The start and length of one run or more, until either limit is reached."""
-
-    @abstractmethod
-    async def peak_memory(self) -> float | None: ...
-
-    @abstractmethod
-    async def inspect(self) -> Facts:
-        """What the runs gave."""
-
-    def memory(self) -> float | None:
-        return None
-
-    async def ask(self, do: str, **arguments: Any) -> Message:
-        """Sends a request to the worker. A server has no worker, and gives an empty reply."""
-        return {}
-
-    async def close(self) -> None:  # noqa: B027 - a server is left as it is
-        pass
-
-
-class WorkerRunner(Runner):
+class WorkerRunner:
     def __init__(self, target: Target, canary: Canary) -> None:
-        super().__init__(target)
+        self.target = target
         variables = (*THREAD_VARIABLES, "LP_NUM_THREADS") if target.threads else ()
         env = dict.fromkeys(variables, str(target.threads))
         self._canary, self._most = canary, 0
@@ -106,9 +73,11 @@ class WorkerRunner(Runner):
         return reply
 
     async def load(self) -> Facts:
+        """Makes it ready, and runs it once."""
         return await self.ask("load", canary=asdict(self._canary)) | {"backend": self._canary.backend}
 
     async def time(self, seconds: float, runs: int) -> list[tuple[float, float]]:
+        """The start and length of one run or more, until either limit is reached."""
         reply = await self.ask("time", seconds=seconds, runs=runs)
         return list(zip(reply["starts"], reply["seconds"], strict=True))
 
@@ -125,19 +94,18 @@ class WorkerRunner(Runner):
     async def inspect(self) -> Facts:
         return await self.ask("inspect")
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         await self._child.stop()
         if self._group:  # What the function started would outlive it, and slow the targets that follow.
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._group, signal.SIGTERM)
 
 
-class ServerRunner(Runner):
+class ServerRunner:
     """Asks for the server's status before each completion, so that it never loads or wakes a model."""
 
     def __init__(self, target: Target, server: "LlmServer") -> None:
-        super().__init__(target)
-        self._server, self._completions = server, list[Completion]()
+        self.target, self._server, self._completions = target, server, list[Completion]()
 
     async def _complete(self) -> tuple[ServerStatus, Completion]:
         try:
@@ -152,7 +120,7 @@ class ServerRunner(Runner):
     async def load(self) -> Facts:
         (status, first), target = await self._complete(), self._server.target
         assert status.chosen
-        device = next((kind.device() for kind in DeviceKind if kind == status.chosen.device), None)
+        device = kind.device() if (kind := status.chosen.device) else None
         return {
             "backend": "llm",
             "runtime": clean(f"{status.kind} {status.version}") + f", {clean(status.chosen.name, 200)}",
@@ -165,6 +133,13 @@ class ServerRunner(Runner):
         self._completions.append(completion)
         return [(0.0, completion.seconds)]
 
+    async def ask(self, do: str, **arguments: Any) -> Message:
+        """A server has no worker to ask."""
+        return {}
+
+    def memory(self) -> float | None:
+        return None
+
     async def peak_memory(self) -> float | None:
         return self._memory
 
@@ -173,16 +148,16 @@ class ServerRunner(Runner):
         return {"llm": {key: median(values) for key, values in found.items() if values}}
 
 
+Runner = WorkerRunner | ServerRunner
+"""Runs one target. Every method raises TargetError if the target fails."""
+
+
 @asynccontextmanager
 async def running(target: Target, scratch: Path) -> AsyncIterator[Runner]:
-    runner: Runner
     if isinstance(target.what, LlmTarget):
         from latmond.llm.server import LlmServer
 
-        runner = ServerRunner(target, LlmServer(target.what))
+        yield ServerRunner(target, LlmServer(target.what))
     else:
-        runner = WorkerRunner(target, replace(target.what, cache_dir=str(scratch)))
-    try:
-        yield runner
-    finally:
-        await runner.close()
+        async with aclosing(WorkerRunner(target, replace(target.what, cache_dir=str(scratch)))) as runner:
+            yield runner

@@ -3,7 +3,7 @@ import pytest
 from latmond.core.units import GIB, MIB
 from latmond.sensors.apple.metal import METAL
 from latmond.sensors.options import SensorOptions
-from latmond.workbench.predict.capacity import capacity, read_memory, rooms
+from latmond.workbench.predict.capacity import largest_models, read_memory, rooms
 from latmond.workbench.predict.model import from_parameters
 from latmond.workbench.predict.roofline import Job, memory
 from tests.support.apple_mac import Mac
@@ -13,7 +13,7 @@ from tests.support.strix_halo import strix_halo
 
 def capacity_of(root, platform="linux", **link):
     options = SensorOptions(root / "proc", root / "sys")
-    return capacity(rooms(read_memory(options, platform, **link), options), Job())
+    return largest_models(rooms(read_memory(options, platform, **link), options), Job())
 
 
 def sizes(result):

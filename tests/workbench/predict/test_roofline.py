@@ -2,14 +2,14 @@ import statistics
 
 import pytest
 
-from latmond.workbench.predict.devices import Device, shipped_fits
+from latmond.workbench.predict.devices import DeviceSpec, shipped_fits
 from latmond.workbench.predict.model import from_parameters
 from latmond.workbench.predict.roofline import Job, decode_work, predict_model, predict_work
 from scripts import fit_roofline as fit
 
 RESULTS = list(fit.results())
 DENSE = [row for row in RESULTS if row.dense]
-ROUND = Device(name="round", bandwidth_gb_per_second=100, tflops=10, decode_watts=10, prefill_watts=20)
+ROUND = DeviceSpec(name="round", bandwidth_gb_per_second=100, tflops=10, decode_watts=10, prefill_watts=20)
 SEVEN = from_parameters(7e9, "int8", 8)
 
 
@@ -58,6 +58,6 @@ def test_one_token_reads_the_active_weights_and_a_large_batch_all():
 
 
 def test_what_needs_an_unknown_figure_is_absent():
-    result = predict_model(SEVEN, Device(name="half", bandwidth_gb_per_second=100), Job())
+    result = predict_model(SEVEN, DeviceSpec(name="half", bandwidth_gb_per_second=100), Job())
     assert "decode_tokens_per_second" in result
     assert not result.keys() & {"prefill_tokens_per_second", "latency_seconds", "energy_joules"}

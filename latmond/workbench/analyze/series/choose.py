@@ -82,23 +82,19 @@ def _resolve(column: Column, hints: Hints, singled_out: bool) -> Series:
 def _notes_on_skipped(columns: Sequence[Column], running: Sequence[Column]) -> list[str]:
     """Names every column that is not judged, apart from those that number the rows or count tokens."""
     reasons = defaultdict(list)
-    for column in running:
-        reasons[
-            "These columns are not judged, because a running time is no latency: {}. See --column."
-        ].append(column)
+    if running:
+        reasons["a running time is no latency: {}. See --column."] = list(running)
     for column in columns:
         if column.named and _is_count(column):
             continue
         if column_kind(column):
-            reason = "These columns are not judged, because --kind or --unit asks for another kind: {}."
+            reasons["--kind or --unit asks for another kind: {}."].append(column)
         elif column_unit(column):
-            reason = "These columns are not judged, because they hold no latency, throughput or memory: {}."
+            reasons["they hold no latency, throughput or memory: {}."].append(column)
         else:
-            reason = (
-                "These columns are not judged, because their unit is unknown: {}. See --column and --unit."
-            )
-        reasons[reason].append(column)
-    return [reason.format(_listed(found)) for reason, found in reasons.items()]
+            reasons["their unit is unknown: {}. See --column and --unit."].append(column)
+    opening = "These columns are not judged, because "
+    return [opening + reason.format(_listed(found)) for reason, found in reasons.items()]
 
 
 def _with_lengths(chosen: Sequence[Column], columns: Sequence[Column], hints: Hints) -> list[Column]:

@@ -142,9 +142,7 @@ def find_clock(
         index = find_column(frame, hints.time_column, "--time-column")
         if index in numeric:
             return _from_numbers(index, numeric[index])
-        if types[index] is Cell.TIME_OF_DAY:
-            return _from_text(frame, day, index, hints)
-        return _from_text(frame, index, hour, hints)
+        day, hour = (day, index) if types[index] is Cell.TIME_OF_DAY else (index, hour)
     if day is not None or hour is not None:
         return _from_text(frame, day, hour, hints)
     clocks = [index for index, column in numeric.items() if _is_clock(column, alone=len(numeric) == 1)]

@@ -72,9 +72,6 @@ class Frame:
         cells = (cell for chunk in self._chunks[index] for cell in chunk.split("\n"))
         return list(islice((cell for cell in cells if not is_missing(cell)), _SAMPLE))
 
-    def type_of(self, index: int) -> Cell | None:
-        return layout.usual_type(self.sample(index))
-
 
 def _trimmed(row: Row) -> Row:
     return row[: max(at for at, cell in enumerate(row, 1) if cell)]

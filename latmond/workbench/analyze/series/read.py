@@ -2,19 +2,23 @@
 
 import csv
 import json
+import math
 import re
 import sys
+from array import array
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from typing import Any
 
 from latmond.core.errors import InputError
 from latmond.core.files import decode_text
-from latmond.core.text import describe
+from latmond.core.text import clean, describe
 from latmond.core.units import MIB, format_size
 from latmond.workbench.analyze.series.choose import choose
 from latmond.workbench.analyze.series.documents import FORMATS, as_frame, read_documents
+from latmond.workbench.analyze.series.frames import read_frames
 from latmond.workbench.analyze.series.model import (
     MAX_LINE,
     MAX_SAMPLES,
@@ -23,14 +27,16 @@ from latmond.workbench.analyze.series.model import (
     Decimal,
     Hints,
     Series,
+    SeriesKind,
+    Unit,
 )
-from latmond.workbench.analyze.series.profilers import read_mprof, read_psrecord
-from latmond.workbench.analyze.series.table import read_frame, read_table
+from latmond.workbench.analyze.series.table import read_frame
 
 MAX_BYTES = 128 * MIB
 MAX_JSON_BYTES = 64 * MIB  # parsed whole, at several times its size
 _NOT_SPACE = re.compile(r"\S")
 _JSON = re.compile(r'\{\s*("\w+:?"\s*:|[}\'"]|$)|\[\s*([-\d\[\]{"]|null|NaN|$)')
+_MIB = Unit(SeriesKind.MEMORY, MIB)
 
 
 def load(path: str) -> bytes:
@@ -85,6 +91,46 @@ def _json_columns(text: str, hints: Hints) -> list[Column]:
     return [replace(column, notes=[*column.notes, *notes]) for column in columns]
 
 
+def _numbers(line: str, number: int, fields: slice, layout: str) -> list[float]:
+    """All NaN for a last line that is still being written. Both tools end a whole one with decimals."""
+    cells, count = line.split()[fields], fields.stop - fields.start
+    if not line.endswith("\n") and (len(cells) < count or "." not in cells[-1]):
+        return [math.nan] * count
+    with suppress(ValueError):
+        if len(cells) == count:
+            return [float(cell) for cell in cells]
+    raise InputError(f"line {number}: expected {layout}, not '{clean(line)}'")
+
+
+def _mprof_columns(lines: Iterator[str]) -> Iterator[Column]:
+    """A series for each run, since mprof appends to a file that is already there."""
+    name, sizes, times = "memory", array("d"), array("d")
+    for number, line in enumerate(lines, 1):
+        if line.startswith("CMDLINE"):
+            if sizes:
+                yield Column(name, sizes, _MIB, times, dated=True)
+            name, sizes, times = line.removeprefix("CMDLINE").strip() or "memory", array("d"), array("d")
+        elif line.startswith("MEM "):
+            size, at = _numbers(line, number, slice(1, 3), "MEM, MiB and a time")
+            sizes.append(size)
+            times.append(at)
+    if sizes:
+        yield Column(name, sizes, _MIB, times, dated=True)
+
+
+def _psrecord_columns(lines: Iterator[str]) -> Iterator[Column]:
+    """The plain log. Its CSV is read as a table."""
+    times, real, virtual = array("d"), array("d"), array("d")
+    for number, line in enumerate(islice(lines, 1, None), 2):
+        if line.strip() and not line.lstrip().startswith(("#", "Process finished")):
+            at, _, resident, mapped = _numbers(line, number, slice(0, 4), "a time, CPU and two sizes")
+            times.append(at)
+            real.append(resident)
+            virtual.append(mapped)
+    yield Column("Real (MB)", real, _MIB, times, position=3)
+    yield Column("Virtual (MB)", virtual, _MIB, times, position=4)
+
+
 def _columns(data: bytes, hints: Hints) -> list[Column]:
     try:
         text = decode_text(data)
@@ -97,11 +143,14 @@ def _columns(data: bytes, hints: Hints) -> list[Column]:
             raise InputError(f"is more than {format_size(MAX_JSON_BYTES)} of JSON; split it")
         return _json_columns(text, hints)
     if re.match(r"CMDLINE|MEM \d", start):
-        columns = read_mprof(_lines(text))
+        columns = _mprof_columns(_lines(text))
     elif re.match(r"#\s+Elapsed\s+time\s+CPU", start):
-        columns = read_psrecord(_lines(text))
+        columns = _psrecord_columns(_lines(text))
     else:
-        columns = read_table(_lines(text), hints, None if text.endswith("\n") else text.count("\n") + 1)
+        frames = read_frames(
+            _lines(text), hints.decimal, None if text.endswith("\n") else text.count("\n") + 1
+        )
+        columns = (column for frame in frames for column in read_frame(frame, hints))
     return list(islice(columns, MAX_SERIES + 1))
 
 

@@ -5,7 +5,6 @@ from array import array
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
 
 from latmond.core.errors import InputError
 from latmond.core.text import clean
@@ -13,8 +12,8 @@ from latmond.core.units import MIB
 from latmond.workbench.analyze.series import dates, names
 from latmond.workbench.analyze.series.clock import RowTimes, find_clock, find_column, rises_and_falls
 from latmond.workbench.analyze.series.documents import llama_bench_runs
-from latmond.workbench.analyze.series.frames import Frame, read_frames
-from latmond.workbench.analyze.series.layout import Cell
+from latmond.workbench.analyze.series.frames import Frame
+from latmond.workbench.analyze.series.layout import Cell, usual_type
 from latmond.workbench.analyze.series.model import MAX_SERIES, OTHER, Column, Decimal, Hints, SeriesKind, Unit
 from latmond.workbench.analyze.series.numbers import (
     decimal_mark,
@@ -67,7 +66,7 @@ def _type(frame: Frame, index: int, found: Cell | None, has_date: bool) -> Cell 
 
 def _column_types(frame: Frame) -> list[Cell | None]:
     """None for a column whose cells are all missing."""
-    types = [frame.type_of(index) for index in range(len(frame.names))]
+    types = [usual_type(frame.sample(index)) for index in range(len(frame.names))]
     for index, found in enumerate(types):
         types[index] = _type(frame, index, found, Cell.DATE in types)
     return types
@@ -185,8 +184,3 @@ def read_frame(frame: Frame, hints: Hints) -> Iterator[Column]:
             if why
         )
     return _split(frame, keys, columns) if keys else iter(columns)
-
-
-def read_table(lines: Iterator[str], hints: Hints, open_line: int | None) -> Iterator[Column]:
-    frames = read_frames(lines, hints.decimal, open_line)
-    return chain.from_iterable(read_frame(frame, hints) for frame in frames)
