@@ -14,8 +14,8 @@ import numpy as np
 
 from latmond.core.units import GIB
 from latmond.workbench.predict import devices
-from latmond.workbench.predict.devices import Device, find_device, load_devices
-from latmond.workbench.predict.model import Model, from_parameters
+from latmond.workbench.predict.devices import DeviceSpec, find_device, load_devices
+from latmond.workbench.predict.model import ModelShape, from_parameters
 from latmond.workbench.predict.quants import parse_quant
 from latmond.workbench.predict.roofline import Job, decode_work, predict_model, prefill_work
 
@@ -27,9 +27,9 @@ Fit = dict[str, float]
 class Result(NamedTuple):
     chip: str
     """The same for its GPUs of every size, so that they are left out together."""
-    device: Device
+    device: DeviceSpec
     name: str
-    model: Model
+    model: ModelShape
     prefill: float
     decode: float
 
