@@ -18,30 +18,25 @@ from latmond.model.probes import Canary, CanaryError
 Reply = dict[str, Any]
 
 
-def _timed(work: Callable[[], object]) -> float:
-    began = time.perf_counter()
-    work()
-    return time.perf_counter() - began
-
-
 class Profiler:
     """Each public method answers the request of its name."""
 
     _model: LoadedModel
 
-    def _open(self) -> None:
-        self._model = self._load(self._canary)
-
     def _load_seconds(self) -> float:
         """The time to load the model, without the trial run that a backend may make meanwhile."""
-        return _timed(self._open) - getattr(self._model, "trial_seconds", 0.0)
+        began = time.perf_counter()
+        self._model = self._load(self._canary)
+        return time.perf_counter() - began - getattr(self._model, "trial_seconds", 0.0)
 
     def load(self, canary: dict[str, Any]) -> Reply:
         self._canary = Canary(**canary)
         own = self._canary.backend == "python"
         self._load: Callable[[Canary], LoadedModel] = FunctionModel if own else loader(self._canary)
         loading, model = self._load_seconds(), self._model
-        first = _timed(model.run)
+        began = time.perf_counter()
+        model.run()
+        first = time.perf_counter() - began
         seconds = {"load": loading, "first_run": getattr(model, "trial_seconds", None) or first}
         return {
             "runtime": model.runtime,

@@ -14,6 +14,8 @@ from typing import Any
 from latmond.core.text import describe
 from latmond.model.readings import UnavailableError
 
+Handler = Callable[[dict[str, Any]], dict[str, Any]]
+
 PR_SET_PDEATHSIG = 1
 ALARM_GRACE_SECONDS = 5
 
@@ -49,9 +51,7 @@ def serve(module: str, channel: int, parent: int) -> None:
     os._exit(0)  # A runtime's own clean-up can hang or crash.
 
 
-def answering(
-    answer: Callable[[dict[str, Any]], dict[str, Any]],
-) -> Callable[[dict[str, Any]], dict[str, Any]]:
+def answering(answer: Handler) -> Handler:
     """A `handle` for a sensor's child, which sends its errors back for the daemon to raise."""
 
     def handle(request: dict[str, Any]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Small text files that people write: settings, keys and the like, however an editor saved them."""
 
+import hashlib
 import json
 import math
 import os
@@ -9,11 +10,13 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from latmond.core.credentials import readable
 from latmond.core.errors import InputError
 from latmond.core.units import MIB
 
 SIZE_LIMIT = MIB
+ABSENT = b"\n"
+"""What the service's unit gives in place of a file that is gone, since systemd would not start it."""
+
 _TOML_TEXT = "|".join(
     (
         r"#.*",
@@ -38,6 +41,21 @@ def decode_text(data: bytes) -> str:
     if match is None or "\0" in (text := str(match))[:4096]:
         raise ValueError("is not text in UTF-8, UTF-16 or Windows-1252")
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def credential_name(path: Path) -> str:
+    """Under this name, systemd gives the confined service a copy of a file that only root can read."""
+    return hashlib.sha256(bytes(path)).hexdigest()[:16]
+
+
+def readable(path: Path) -> Path:
+    """The file itself, or systemd's copy if this process may not read the file."""
+    folder = os.environ.get("CREDENTIALS_DIRECTORY")
+    if folder and not os.access(path, os.R_OK):
+        copy = Path(folder, credential_name(path))
+        if os.access(copy, os.R_OK) and copy.read_bytes() != ABSENT:
+            return copy
+    return path
 
 
 def read_text(path: Path) -> str:

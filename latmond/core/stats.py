@@ -35,7 +35,7 @@ def sen_slope(xs: Sequence[float], ys: Sequence[float]) -> float:
 
 def kendall_tau(values: Sequence[float]) -> float:
     """From -1 (always falling) to 1 (always rising). Ties count as 0, so a lone step scores about 0.5."""
-    earlier: list[float] = []  # kept sorted, which is far quicker than visiting each pair
+    earlier: list[float] = []  # kept sorted, which is far quicker than comparing each pair
     score = 0
     for value in values:
         place = bisect_right(earlier, value)

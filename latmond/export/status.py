@@ -63,9 +63,8 @@ def _by_first_label(values: Values, fields: dict[str, Q]) -> dict[str, Json]:
 def device_rows(values: Values) -> list[Json]:
     rows = _by_first_label(values, _DEVICE)
     for name, device in devices_in(values).items():
-        rows[name] = _known(model=device.model, driver=device.driver, firmware=device.firmware) | rows.get(
-            name, {}
-        )
+        about = _known(model=device.model, driver=device.driver, firmware=device.firmware)
+        rows[name] = about | rows.get(name, {})
     return [{"device": device, **row} for device, row in sorted(rows.items())]
 
 
@@ -112,27 +111,6 @@ def _canary(view: CanaryView) -> Json:
 
 def llm_row(view: LlmView) -> Json:
     status, last = view.status, view.completion
-    told = (
-        _known(
-            kind=status.kind,
-            version=clean(status.version),
-            requests_running=status.running,
-            requests_waiting=status.waiting,
-            traffic_tokens_per_second=status.traffic or None,
-        )
-        if status
-        else {}
-    )
-    timed = (
-        _known(
-            model=view.model,
-            first_token_seconds=last.first_token_seconds,
-            decode_tokens_per_second=last.decode_tokens_per_second,
-            prefill_tokens_per_second=last.prefill_tokens_per_second,
-        )
-        if last
-        else {}
-    )
     return _known(
         server=view.name,
         url=view.url,
@@ -145,8 +123,15 @@ def llm_row(view: LlmView) -> Json:
             _known(model=name, memory_bytes=m.memory_bytes, gpu_ratio=m.gpu_ratio)
             for name, m in view.models.items()
         ],
-        **told,
-        **timed,
+        kind=status and status.kind,
+        version=status and clean(status.version),
+        requests_running=status and status.running,
+        requests_waiting=status and status.waiting,
+        traffic_tokens_per_second=(status and status.traffic) or None,
+        model=last and view.model,
+        first_token_seconds=last and last.first_token_seconds,
+        decode_tokens_per_second=last and last.decode_tokens_per_second,
+        prefill_tokens_per_second=last and last.prefill_tokens_per_second,
     )
 
 

@@ -73,13 +73,11 @@ class ServerCommand:
         return await asyncio.to_thread(self._read) if is_this_machine(self._url.hostname or "") else None
 
     def _read(self) -> str | None:
-        with suppress(psutil.Error):
-            if (
-                self._found
-                and self._found[0].is_running()
-                and self._found[0].status() != psutil.STATUS_ZOMBIE
-            ):
-                return self._found[1]
+        if self._found:
+            process, command = self._found
+            with suppress(psutil.Error):
+                if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                    return command
         self._found = None
         holders = [each for each in local_servers() if each.arguments and self._url.port in ports_of(each)]
         with suppress(psutil.Error):

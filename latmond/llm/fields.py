@@ -19,10 +19,8 @@ def rows(value: Any, key: str | None = None) -> list[dict[str, Any]]:
 
 
 def number(value: Any, key: str, scale: float = 1) -> float | None:
-    found = value.get(key) if isinstance(value, dict) else None
-    return (
-        found * scale if found is not None and type(found) in (int, float) and 0 <= found < _LARGEST else None
-    )
+    found: Any = value.get(key) if isinstance(value, dict) else None
+    return found * scale if type(found) in (int, float) and 0 <= found < _LARGEST else None
 
 
 def text(value: Any, key: str) -> str:

@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 from latmond.llm.fields import rows, text
@@ -31,6 +31,12 @@ def chats_by_name(name: str) -> bool:
 
 def owned_by(owner: str, reply: Json) -> bool:
     return any(row.get("owned_by") == owner for row in rows(reply, "data"))
+
+
+def queued(status: ServerStatus, running: float | None, waiting: float | None, **more: Any) -> ServerStatus:
+    """The status with its requests. A server at which some have to wait is full."""
+    state = LlmState.FULL if waiting else status.state
+    return replace(status, state=state, running=running, waiting=waiting, **more)
 
 
 class ServerKind:

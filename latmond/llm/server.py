@@ -114,7 +114,7 @@ class LlmServer:
         """Adds the queue, and either the model to probe or why there is none. Raises LlmError.
 
         Unless `sparing`, the owner has asked for this very probe, whatever it keeps alive or displaces.
-        With `only_looking`, no timer is restarted even in active mode.
+        With `read_only`, no timer is restarted even in active mode.
         """
         model = self._choose(status)
         if isinstance(model, Skip):
@@ -140,11 +140,8 @@ class LlmServer:
         status = replace(status, state=LlmState.FULL) if model.full else status
         if self.target.passive:
             return status
-        if (
-            skip := _UNAVAILABLE.get(status.state)
-            or (None if consent else self._cost(status, idle))
-            or spared
-        ):
+        skip = _UNAVAILABLE.get(status.state) or (None if consent else self._cost(status, idle)) or spared
+        if skip:
             return replace(status, skip=skip)
         try:
             objection = await kind.objection(model)

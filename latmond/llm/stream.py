@@ -10,6 +10,8 @@ from latmond.model.llm import Completion, LlmError, LlmReason
 
 _TEXTS = ("content", "reasoning_content", "reasoning", "thinking", "response")
 _LLAMA_CPP_BUILD = re.compile(r"b\d{1,9}-[0-9a-f]{1,40}")
+_DECODE_TIMES = {"predicted_ms": 1e-3, "eval_duration": 1e-9, "decoding_duration": 1}
+_PREFILL_TIMES = {"prompt_ms": 1e-3, "prompt_eval_duration": 1e-9, "prefill_duration_ttft": 1}
 _SAME_BURST_SECONDS = 2e-4
 _LEAST_PREFILL = 8
 """Tokens. With fewer left uncached, the time is that of a request and not of a prefill."""
@@ -76,23 +78,14 @@ class Stream:
         """In llama.cpp's words, Ollama's or FastFlowLM's."""
         facts = self._facts
         cached = number(part(facts, "prompt_tokens_details"), "cached_tokens") or 0
-        found = {
-            "decode": (
-                self._tokens(),
-                number(facts, "predicted_ms", 1e-3)
-                or number(facts, "eval_duration", 1e-9)
-                or number(facts, "decoding_duration"),
-            ),
-            "prefill": (
-                number(facts, "prompt_n")
-                or number(facts, "prompt_eval_count")
-                or (number(facts, "prompt_tokens") or 0) - cached,
-                number(facts, "prompt_ms", 1e-3)
-                or number(facts, "prompt_eval_duration", 1e-9)
-                or number(facts, "prefill_duration_ttft"),
-            ),
+        decode = (number(facts, key, scale) for key, scale in _DECODE_TIMES.items())
+        prefill = (number(facts, key, scale) for key, scale in _PREFILL_TIMES.items())
+        told = number(facts, "prompt_n") or number(facts, "prompt_eval_count")
+        prompt = told or (number(facts, "prompt_tokens") or 0) - cached
+        return {
+            "decode": (self._tokens(), next(filter(None, decode), 0)),
+            "prefill": (prompt, next(filter(None, prefill), 0)),
         }
-        return {phase: (count, seconds or 0) for phase, (count, seconds) in found.items()}
 
     def result(self, at: float) -> Completion:
         self.feed(b"\n", at)

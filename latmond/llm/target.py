@@ -39,17 +39,15 @@ class LlmTarget:
     @property
     def canaries(self) -> tuple[Canary, ...]:
         """One for each of PARTS. A passive server has just one, which shows only while the server is down."""
-        device, parts = (
-            self.device or (CPU if self.local else REMOTE),
-            ("server",) if self.passive else PARTS,
-        )
+        device = self.device or (CPU if self.local else REMOTE)
+        parts = ("server",) if self.passive else PARTS
         return tuple(Canary(f"{self.name}-{part}", BACKEND, device, self.url) for part in parts)
 
     def planned(self) -> PlannedServer:
         canaries = tuple(replace(canary.planned(), only_failures=self.passive) for canary in self.canaries)
-        rest = digest(self.url, self.model, self.tokens)
+        request = digest(self.url, self.model, self.tokens)
         return PlannedServer(
-            self.name, self.mode, self.local, self.interval, self.timeout, self.device, canaries, rest
+            self.name, self.mode, self.local, self.interval, self.timeout, self.device, canaries, request
         )
 
     def recipes(self, model: LoadedModel, device_models: Iterable[str]) -> dict[str, str]:

@@ -9,8 +9,8 @@ class SensorOptions:
     procfs: Path = Path("/proc")
     sysfs: Path = Path("/sys")
     top: int = 10
-    """How many process names to track by memory, and how many by CPU."""
+    """How many process names to monitor by memory, and how many by CPU."""
     names: tuple[str, ...] = ()
-    """Process names to track besides: exact, or shell-style patterns."""
+    """Process names to monitor besides: exact, or shell-style patterns."""
     scan_interval: float = 15.0
     """Seconds between scans of all processes."""

@@ -1,18 +1,25 @@
 """The one list of sensors."""
 
 import sys
-from collections.abc import Collection
+from collections.abc import Callable
 
 from latmond.model.readings import Sensor
 from latmond.sensors.amd.clients import GpuClientsSensor
 from latmond.sensors.amd.gpu import AmdgpuSensor
 from latmond.sensors.amd.npu import AmdxdnaSensor
-from latmond.sensors.apple.system_sensors import apple_sensors
+from latmond.sensors.apple import memory
+from latmond.sensors.apple.ioreg import IOREG, IoregSensor
+from latmond.sensors.apple.ioreport import IOReportSensor
+from latmond.sensors.apple.metal import METAL, MetalSensor
+from latmond.sensors.apple.power import PowerModeSensor, PowerSourceSensor, ThermalSensor
+from latmond.sensors.apple.processes import PROCESSES, AppleProcessSensor
+from latmond.sensors.apple.smc import SmcSensor
+from latmond.sensors.apple.system import SYSTEM, SharedLink
 from latmond.sensors.helper import ChildLink, Connect
 from latmond.sensors.host.autosuspend import CardSleepSensor
 from latmond.sensors.host.cgroup import Cgroups, CgroupSensor
 from latmond.sensors.host.cpu import CpuSensor, ProcfsCpu, PsutilCpu
-from latmond.sensors.host.memory import ProcfsMemorySensor, SwapSensor
+from latmond.sensors.host.memory import MemorySizes, ProcfsMemorySensor, SwapSensor
 from latmond.sensors.host.own_process import DaemonSensor
 from latmond.sensors.host.power_supply import PowerSupplySensor
 from latmond.sensors.host.pressure import RESOURCES, PressureSensor
@@ -20,23 +27,33 @@ from latmond.sensors.options import SensorOptions
 from latmond.sensors.processes.sensor import ProcessSensor
 from latmond.sensors.processes.table import ProcfsTable
 
-MEMORY_SENSORS = ("memory", "cgroup", "amdgpu", "metal", "ioreg")
-"""The sensors that tell how much memory the host and its GPUs have, and how much of it is free."""
-POWER_SENSORS = ("amdgpu", "ioreport", "smc")
-"""The sensors that tell a device's power or energy."""
+
+def apple_sensors(
+    options: SensorOptions, connect: Connect, fallback: Callable[[], MemorySizes] = memory.psutil_memory
+) -> list[Sensor]:
+    """Every input but `fallback` comes through `connect`, so that a capture can record it."""
+    # Reading a command line can wait on the process that owns it, so processes have a child apart.
+    system, processes = SharedLink(connect(SYSTEM)), SharedLink(connect(PROCESSES))
+    metal = MetalSensor(system, connect(METAL))
+    return [
+        memory.AppleMemorySensor(system, fallback),
+        memory.AppleSwapSensor(system),
+        memory.MemoryPressureSensor(system),
+        ThermalSensor(system),
+        PowerSourceSensor(system),
+        PowerModeSensor(system),
+        AppleProcessSensor(options, processes),
+        metal,
+        IoregSensor(options, connect(IOREG), system, processes, metal),
+        IOReportSensor(connect),
+        SmcSensor(connect),
+    ]
 
 
 def build_sensors(
-    options: SensorOptions,
-    platform: str = sys.platform,
-    connect: Connect = ChildLink,
-    only: Collection[str] | None = None,
+    options: SensorOptions, platform: str = sys.platform, connect: Connect = ChildLink
 ) -> list[Sensor]:
     """New sensors, each to be read from its own thread, and then given to `close_sensor`."""
-    return [each for each in _all_sensors(options, platform, connect) if only is None or each.name in only]
-
-
-def _all_sensors(options: SensorOptions, platform: str, connect: Connect) -> list[Sensor]:
     # psutil takes its /proc from a process-wide variable, so whatever follows `options.procfs` is read
     # without it.
     if platform == "linux":

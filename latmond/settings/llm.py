@@ -48,7 +48,7 @@ class Llm(Section):
     mode: Annotated[Literal["auto", "active", "passive"], AnyCase] = "auto"
     """`auto` probes only when that is harmless, `active` even at a cached prompt's cost, `passive` never."""
     interval: Duration = 60.0
-    """How often it is looked at and, where `canary.duty` allows, probed."""
+    """How often it is polled and, where `canary.duty` allows, probed."""
     timeout: Duration = 30.0
     """The deadline for one completion."""
     tokens: Annotated[int, *whole(2, 512)] = 32

@@ -82,13 +82,13 @@ class Sampling(Section):
 
 class Processes(Section):
     top: Count = 10
-    """How many process names to track by memory, and how many by CPU."""
+    """How many process names to monitor by memory, and how many by CPU."""
     names: Names = ()
-    """More process names to track. `*` and `?` match as in a shell."""
+    """More process names to monitor. `*` and `?` match as in a shell."""
     expected: Names = ()
     """Your own workloads. Like an LLM server, they make a slow canary `busy`, which is no incident."""
     scan_interval: Duration = 15.0
-    """How often all processes are scanned. Tracked ones are read every sample."""
+    """How often all processes are scanned. Monitored ones are read every sample."""
 
     @property
     def workloads(self) -> tuple[str, ...]:

@@ -111,22 +111,17 @@ def plan_canaries(loaded: Loaded) -> dict[Canary, float]:
             canary = replace(canary, optional=optional, cache_dir=str(settings.state_dir / "models"))
             usual = NPU_INTERVAL if kind_of(canary.device) is DeviceKind.NPU else settings.canary.interval
             plan[canary] = extra.interval or usual
-    of_llms = [canary for target in plan_llms(loaded) for canary in target.canaries]
+    targets = plan_llms(loaded)
+    of_llms = [canary for target in targets for canary in target.canaries]
     if taken := {canary.name for canary in of_llms} & {canary.name for canary in plan}:
         raise loaded.error("canaries", f"{min(taken)} is the name of an LLM server's canary")
     known = {key for c in (*plan, *of_llms) for key in (c.name, f"{c.device}/{c.name}")}
     # Where a server's model runs is known only once it has been probed.
-    anywhere = {
-        c.name for target in plan_llms(loaded) if target.local and not target.device for c in target.canaries
-    }
+    anywhere = {c.name for target in targets if target.local and not target.device for c in target.canaries}
     asked = settings.detect.objectives.keys()
     if unknown := sorted(key for key in asked - known if key.rpartition("/")[2] not in anywhere):
-        names = (
-            ", ".join(
-                sorted({k for k in known if "/" in k and k.rpartition("/")[2] not in anywhere} | anywhere)
-            )
-            or "none"
-        )
+        placed = {key for key in known if "/" in key and key.rpartition("/")[2] not in anywhere}
+        names = ", ".join(sorted(placed | anywhere)) or "none"
         raise loaded.error("detect.objectives", f"no canary is called {unknown[0]}; there are {names}")
     return plan
 

@@ -12,7 +12,7 @@ from latmond.core.text import MESSAGE_LIMIT, clean, describe
 
 FILE_NAME = "latmond.db"
 POLL_SECONDS = 2.0
-"""How often the daemon looks in the file for the owner's commands."""
+"""How often the daemon polls the file for the owner's commands."""
 APPLICATION_ID = 0x4C41544D  # "LATM"
 _BUSY_SECONDS = 5.0
 
@@ -155,7 +155,7 @@ def reading(folder: Path) -> Iterator[sqlite3.Connection]:
 def connect(folder: Path, *, may_migrate: bool = True) -> sqlite3.Connection:
     """For writing: it makes the database, or copies and migrates it. Call it within `explained`.
 
-    It keeps SQLite's rollback journal: unlike WAL, that lets a user who may only read look at it.
+    It keeps SQLite's rollback journal: unlike WAL, that lets a user who may not write read it.
     """
     path = folder / FILE_NAME
     with suppress(FileExistsError):

@@ -59,6 +59,11 @@ class Tables:
     def _select(self, table: str, clauses: str = "", *arguments: object) -> list[Any]:
         return [record for _, record in self._rows(table, clauses, *arguments)]
 
+    def _trim(self, table: str, limit: int, where: str = "", *arguments: object) -> None:
+        """Keep the newest rows by rowid, the order of writing, since a wall clock can have been set back."""
+        older = f"SELECT rowid FROM {table} {where} ORDER BY rowid DESC LIMIT -1 OFFSET {limit}"
+        self.db.execute(f"DELETE FROM {table} WHERE rowid IN ({older})", arguments)
+
     def unreadable_report(self) -> str:
         counts = Counter(table for table, _ in self.unreadable)
         reasons = {table: why for (table, _), why in self.unreadable.items()}
@@ -92,12 +97,8 @@ class Tables:
             row = incident.kind, escaped(incident.subject), incident.started, encode(incident)
             self.db.execute("REPLACE INTO incidents VALUES (?, ?, ?, ?)", row)
             kinds.add(incident.kind)
-        # By rowid, the order of writing, since a wall clock can have been set back.
-        self.db.executemany(
-            "DELETE FROM incidents WHERE rowid IN"
-            " (SELECT rowid FROM incidents WHERE kind = ? ORDER BY rowid DESC LIMIT -1 OFFSET ?)",
-            ((kind, MAX_INCIDENTS) for kind in kinds),
-        )
+        for kind in kinds:
+            self._trim("incidents", MAX_INCIDENTS, "WHERE kind = ?", kind)
 
     def baselines(self) -> list[BaselineRecord]:
         """The one used longest ago first."""
@@ -106,11 +107,7 @@ class Tables:
     def put_baselines(self, records: Iterable[BaselineRecord]) -> None:
         rows = [(encode(record.conditions), record.updated, encode(record)) for record in records]
         self.db.executemany("REPLACE INTO baselines VALUES (?, ?, ?)", rows)
-        self.db.execute(
-            "DELETE FROM baselines WHERE rowid IN"
-            " (SELECT rowid FROM baselines ORDER BY rowid DESC LIMIT -1 OFFSET ?)",
-            (MAX_BASELINES,),
-        )
+        self._trim("baselines", MAX_BASELINES)
 
     def apply_command(self, command: BaselineCommand) -> None:
         """Change the stored baselines, and store the command for a daemon that has them in memory."""
@@ -124,10 +121,7 @@ class Tables:
             "INSERT INTO requests SELECT max(?, coalesce(max(id), 0) + 1), ? FROM requests",
             (time.time_ns(), encode(command)),
         )
-        self.db.execute(
-            "DELETE FROM requests WHERE id IN (SELECT id FROM requests ORDER BY id DESC LIMIT -1 OFFSET ?)",
-            (_MAX_REQUESTS,),
-        )
+        self._trim("requests", _MAX_REQUESTS)
 
     def requests(self, after: int) -> dict[int, BaselineCommand]:
         return dict(self._rows("requests", "WHERE id > ? ORDER BY id", after))

@@ -15,8 +15,8 @@ import yaml
 from latmond.admin.service import Host, service_for
 from latmond.admin.service.next_steps import next_steps
 from latmond.cli.commands.service import install
-from latmond.core.credentials import credential_name
 from latmond.core.errors import InputError
+from latmond.core.files import credential_name
 from latmond.daemon.logfile import SIZE_LIMIT
 from latmond.export.http.web_config import WebConfig
 from latmond.llm.discovery import Server, local_servers

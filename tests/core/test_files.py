@@ -6,9 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from latmond.core.credentials import ABSENT, credential_name
 from latmond.core.errors import InputError
-from latmond.core.files import parse_toml, read_secret
+from latmond.core.files import ABSENT, credential_name, parse_toml, read_secret
 
 NBSP = "\xa0"
 

@@ -3,8 +3,6 @@ import threading
 from latmond.model.readings import Quantity as Q
 from latmond.model.readings import Reading, Sample, UnavailableError
 from latmond.sensors.once import read_once, sensor_reader
-from latmond.sensors.options import SensorOptions
-from latmond.sensors.registry import MEMORY_SENSORS, POWER_SENSORS, build_sensors
 
 
 class Counting:
@@ -48,13 +46,3 @@ def test_a_hung_sensor_costs_only_its_own_values_and_is_not_asked_again():
     release.set()
     assert values == {Q.DEVICE_POWER: {("sound",): 2}}
     assert (str(outcomes["hung"]), hung.reads) == ("no answer within 500 ms", 1)
-
-
-def test_the_registry_picks_the_sensors_for_memory_and_for_power():
-    def names(platform, kinds):
-        return [each.name for each in build_sensors(SensorOptions(), platform, only=kinds)]
-
-    assert names("linux", MEMORY_SENSORS) == ["memory", "cgroup", "amdgpu"]
-    assert names("darwin", MEMORY_SENSORS) == ["memory", "metal", "ioreg"]
-    assert names("linux", POWER_SENSORS) == ["amdgpu"]
-    assert names("darwin", POWER_SENSORS) == ["ioreport", "smc"]

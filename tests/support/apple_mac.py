@@ -12,8 +12,8 @@ from latmond.sensors.apple.memory import NO_MEMORY
 from latmond.sensors.apple.metal import METAL
 from latmond.sensors.apple.processes import PROCESSES
 from latmond.sensors.apple.system import SYSTEM
-from latmond.sensors.apple.system_sensors import apple_sensors
 from latmond.sensors.options import SensorOptions
+from latmond.sensors.registry import apple_sensors
 from tests.support.apple_chips import Chip
 
 PAGE = 16384

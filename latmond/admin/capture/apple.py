@@ -15,9 +15,9 @@ from latmond.model.readings import Reading, Sensor, UnavailableError, close_sens
 from latmond.sensors.apple.ioreg import IOREG
 from latmond.sensors.apple.memory import NO_MEMORY
 from latmond.sensors.apple.processes import PROCESSES
-from latmond.sensors.apple.system_sensors import apple_sensors
 from latmond.sensors.helper import Connect, Link
 from latmond.sensors.options import SensorOptions
+from latmond.sensors.registry import apple_sensors
 
 Scrub = Callable[[bytes], bytes]
 _Exchanges = list[Message]

@@ -71,11 +71,12 @@ def _unpack(files: Json, root: Path) -> None:
     for name, content in files.items():
         if Path(name).is_absolute() or ".." in Path(name).parts:
             raise ValueError(f"{name} lies outside the capture")
-        (root / name if name.endswith("/") else (root / name).parent).mkdir(parents=True, exist_ok=True)
-        if not name.endswith("/"):
-            (root / name).write_bytes(
-                content.encode() if isinstance(content, str) else base64.b64decode(content["base64"])
-            )
+        if name.endswith("/"):
+            (root / name).mkdir(parents=True, exist_ok=True)
+        else:
+            (root / name).parent.mkdir(parents=True, exist_ok=True)
+            data = content.encode() if isinstance(content, str) else base64.b64decode(content["base64"])
+            (root / name).write_bytes(data)
 
 
 def _series(readings: Iterable[Reading]) -> dict[str, float]:

@@ -31,7 +31,7 @@ NEEDED_BYTES = 1.5 * GIB
 class Pace:
     interval: float
     linger: float
-    """How long a stage goes on once it is detected, to leave time for a look at the page."""
+    """How long a stage goes on once it is detected, to leave time to read the page."""
 
 
 USUAL, FAST = Pace(0.4, 18.0), Pace(0.1, 0.0)

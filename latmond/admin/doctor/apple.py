@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from latmond.admin.doctor.findings import Finding
+from latmond.admin.doctor import Finding
 from latmond.core.units import GIB, MIB, format_size
 from latmond.model.devices import CPU, FIRST_GPU, FIRST_NPU, SOC, devices_in
 from latmond.model.readings import Quantity as Q
@@ -29,10 +29,8 @@ def apple_advice(values: Values, machine: str) -> Iterator[Finding]:
             "This Python is built for Intel, so it reaches neither MLX's GPU nor the Neural Engine.",
             "On Apple silicon, install an arm64 Python, then run `make clean run`.",
         )
-    ram, limit = (
-        value_of(values, Q.MEMORY_TOTAL),
-        value_of(values, Q.DEVICE_MEMORY_LIMIT, FIRST_GPU, "unified"),
-    )
+    ram = value_of(values, Q.MEMORY_TOTAL)
+    limit = value_of(values, Q.DEVICE_MEMORY_LIMIT, FIRST_GPU, "unified")
     if ram and limit and ram - _LEFT_TO_MACOS - limit >= _WORTH_RAISING:
         size = ram - _LEFT_TO_MACOS
         yield Finding(
@@ -49,7 +47,7 @@ def apple_advice(values: Values, machine: str) -> Iterator[Finding]:
         yield Finding(
             "note",
             "The CPU's energy counter stood still. macOS 27 seldom updates it, or the Neural Engine's.",
-            "Nothing to do: their power is left out while it is stale, and no verdict rests on it.",
+            "Nothing to do: their power is left out while it is stale, and no verdict depends on it.",
         )
     if hidden := value_of(values, Q.PROCESSES_UNREADABLE):
         yield Finding(

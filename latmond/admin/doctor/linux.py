@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from latmond.admin.doctor.findings import Finding
+from latmond.admin.doctor import Finding
 from latmond.core.gpus import AMD, AMD_INTEGRATED, Gpu, list_gpus, pci_identity
 from latmond.core.units import GIB, MIB, format_size
 from latmond.model.devices import FIRST_GPU, DeviceKind, kind_of
@@ -102,7 +102,7 @@ def linux_advice(options: SensorOptions, values: Values) -> Iterator[Finding]:
     for gpu in gpus:
         for render in gpu.folder.glob("drm/renderD*"):
             yield from _node(gpu.name, dev / "dri" / render.name)
-        if gpu.vendor == AMD and gpu.device in AMD_INTEGRATED:
+        if gpu.borrows_ram:
             yield from _gtt(gpu, sysfs, values)
         if gpu.name == FIRST_GPU and value_of(values, Q.DEVICE_MAY_SLEEP, gpu.name):
             yield Finding(

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
-from latmond.admin.doctor.findings import Finding
+from latmond.admin.doctor import Finding
 from latmond.core.text import clean
 from latmond.llm.discovery import Server, ServerCommand, ports_of
 from latmond.llm.server import LlmServer
@@ -28,10 +28,8 @@ async def examine_llms(targets: Sequence[LlmTarget]) -> tuple[list[dict[str, Any
             fix = "Put its key in the file that `api_key_file` names." if refused else _START
             findings.append(Finding("problem", f"{target.name} cannot be asked: {error}.", fix))
             continue
-        rows.append(
-            row
-            | {"state": status.state, "kind": status.kind, "models": [clean(m.name) for m in status.models]}
-        )
+        models = [clean(model.name) for model in status.models]
+        rows.append(row | {"state": status.state, "kind": status.kind, "models": models})
         if target.passive:
             continue
         if skip := status.skip:

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from latmond import __version__
+from latmond.admin.doctor import Finding
 from latmond.admin.doctor.apple import apple_advice, neural_engine_tops
-from latmond.admin.doctor.findings import Finding
 from latmond.admin.doctor.linux import linux_advice
 from latmond.admin.doctor.llm import examine_llms, unwatched_servers
 from latmond.canaries.pool import Pool
@@ -65,11 +65,8 @@ async def _run_canaries(
 def _sensor_row(name: str, outcome: Sample | Exception) -> Json:
     if isinstance(outcome, Sample):
         return {"sensor": name, "state": "ok", "series": len(outcome.readings)}
-    return {
-        "sensor": name,
-        "state": "absent" if isinstance(outcome, UnavailableError) else "failed",
-        "why": describe(outcome),
-    }
+    state = "absent" if isinstance(outcome, UnavailableError) else "failed"
+    return {"sensor": name, "state": state, "why": describe(outcome)}
 
 
 def _canary_row(canary: Canary, outcome: Probe | Failure) -> Json:

@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from latmond.admin.service.host import TEMPLATE_PYTHON, Host, delete, shipped, write
-from latmond.core.credentials import ABSENT, credential_name
 from latmond.core.errors import InputError
+from latmond.core.files import ABSENT, credential_name
 from latmond.llm.discovery import Server
 from latmond.settings.model import user_folder
 

@@ -25,6 +25,7 @@ AXIS_LIMIT = 2**24
 _COPIES = 4  # of the state and activations: the old, the new, and temporaries
 
 Place = Callable[[Array], Any]
+_bad = partial(CanaryError, Reason.BAD_MODEL)
 
 
 @dataclass(frozen=True)
@@ -49,10 +50,6 @@ def build(canary: Canary, xp: Any, place: Place) -> Net:
         if type(value) is not int or not 1 <= value <= AXIS_LIMIT:
             raise _bad(f"{name} must be a whole number from 1 to {AXIS_LIMIT:,}, not {clean(repr(value))}")
     return (_architecture if canary.model in ARCHITECTURES else _feed_forward)(canary, xp, place)
-
-
-def _bad(detail: str) -> CanaryError:
-    return CanaryError(Reason.BAD_MODEL, detail)
 
 
 def _check_fit(model: str, batch: int, size: int, values: int) -> None:

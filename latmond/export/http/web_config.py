@@ -7,9 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NoReturn
 
-from latmond.core.credentials import readable
 from latmond.core.errors import InputError
-from latmond.core.files import read_text, with_plain_spaces
+from latmond.core.files import read_text, readable, with_plain_spaces
 from latmond.core.text import clean, describe
 
 _VERSIONS = {"TLS12": ssl.TLSVersion.TLSv1_2, "TLS13": ssl.TLSVersion.TLSv1_3}

@@ -5,12 +5,11 @@ writes each series once, and from then on only the numbers are filled in.
 """
 
 import itertools
-from collections.abc import Iterable
+from types import SimpleNamespace
 from typing import NamedTuple
 
 from prometheus_client import exposition
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
-from prometheus_client.core import Metric as Family
 from prometheus_client.openmetrics import exposition as openmetrics
 from prometheus_client.utils import floatToGoString
 
@@ -30,13 +29,6 @@ class _Template(NamedTuple):
     """With a %-placeholder in place of each number."""
 
 
-class _Only(NamedTuple):
-    family: Family
-
-    def collect(self) -> Iterable[Family]:
-        return [self.family]
-
-
 _templates: dict[str, dict[tuple[str, tuple[str, ...]], _Template]] = {TEXT: {}, OPENMETRICS: {}}
 """By content type, the templates of the series in the latest snapshot."""
 
@@ -50,7 +42,8 @@ def _template(
     else:
         family.add_metric(labels, 0)
     generate = openmetrics.generate_latest if content_type == OPENMETRICS else exposition.generate_latest
-    about, kind, *lines = generate(_Only(family)).removesuffix(_END).split(b"\n")[:-1]
+    registry = SimpleNamespace(collect=lambda: [family])
+    about, kind, *lines = generate(registry).removesuffix(_END).split(b"\n")[:-1]
     names = [line.rpartition(b" ")[0].replace(b"%", b"%%") for line in lines]
     # All but a histogram's sum are counts.
     return _Template(b"%b\n%b\n" % (about, kind), b" %d.0\n".join(names) + b" %r\n")

@@ -1,39 +1,117 @@
 """The one table of metrics. `/metrics` and `docs/metrics.md` are both made from it."""
 
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 from latmond import __version__
 from latmond.core.text import clean
-from latmond.export.metrics.sources import (
-    Source,
-    by_canary,
-    by_canary_and,
-    by_model,
-    by_sensor,
-    by_server,
-    by_server_and,
-    by_subject,
-    causes,
-    diagnosis,
-    items,
-    of_completion,
-    peers,
-    reading,
-    regression,
-    single,
-)
-from latmond.model.llm import BACKEND, LlmReason, LlmState
+from latmond.model.devices import CPU, FIRST_GPU, devices_in
+from latmond.model.llm import BACKEND, LlmReason, LlmState, LoadedModel
 from latmond.model.probes import Reason
 from latmond.model.readings import Quantity as Q
+from latmond.model.readings import value_of
 from latmond.model.records import Kind
-from latmond.model.verdicts import Cause, Signal, State
+from latmond.model.snapshot import CanaryView, Histogram, LeakView, LlmView, SensorView, Snapshot
+from latmond.model.verdicts import Cause, Diagnosis, Signal, State
 
 PREFIX = "latmond_"
 _HISTOGRAMS = (
     *(f"canary_{part}_seconds" for part in ("latency", "wakeup", "running", "waiting")),
     "llm_time_to_first_token_seconds",
 )
+
+
+Value = float | Histogram | None
+"""None leaves the series out."""
+Series = Iterable[tuple[tuple[str, ...], Value]]
+
+
+@dataclass(frozen=True)
+class Source:
+    """A metric's label names, and the function that gives its series."""
+
+    labels: tuple[str, ...]
+    rows: Callable[[Snapshot], Series]
+    quantity: Q | None = None
+
+
+def reading(quantity: Q, *labels: str) -> Source:
+    return Source(labels, lambda s: s.values.get(quantity, {}).items(), quantity)
+
+
+def single(value: Callable[[Snapshot], Value]) -> Source:
+    return Source((), lambda s: [((), value(s))])
+
+
+def by_canary_and(labels: tuple[str, ...], rows: Callable[[CanaryView], Series]) -> Source:
+    return Source(
+        ("canary", "device", *labels),
+        lambda s: (
+            ((c.canary.name, c.canary.device, *more), value) for c in s.canaries for more, value in rows(c)
+        ),
+    )
+
+
+def by_canary(value: Callable[[CanaryView], Value]) -> Source:
+    return by_canary_and((), lambda c: [((), value(c))])
+
+
+def items(values: Mapping[str, Value]) -> Series:
+    return (((key,), value) for key, value in values.items())
+
+
+def causes(view: CanaryView) -> Series:
+    found = view.diagnosis and view.diagnosis.cause
+    return (((cause,), cause is found) for cause in Cause if view.signals is not None)
+
+
+def diagnosis(found: Diagnosis | None) -> Series:
+    return [((found.cause, found.culprit or "", found.advice), 1)] if found else []
+
+
+def regression(view: CanaryView) -> Series:
+    if (record := view.baseline) and record.regressed and record.reference:
+        yield (record.reference.software, record.conditions.software), 1
+
+
+def peers(snapshot: Snapshot) -> Series:
+    values = snapshot.values
+    chip = cpu.model if (cpu := devices_in(values).get(CPU)) else ""
+    counts = value_of(values, Q.CPU_CORES), value_of(values, Q.DEVICE_CORES, FIRST_GPU)
+    cores = [f"{count:.0f}" if count else "" for count in counts]
+    for view in snapshot.canaries:
+        if chip and view.baseline and view.canary.backend != BACKEND:  # No two servers are set up alike.
+            under = view.baseline.conditions
+            yield (view.canary.name, view.canary.device, chip, *cores, under.power, under.recipe), 1
+
+
+def by_subject(value: Callable[[LeakView], Value]) -> Source:
+    return Source(("subject",), lambda s: (((view.subject,), value(view)) for view in s.leaks))
+
+
+def by_server_and(labels: tuple[str, ...], rows: Callable[[LlmView], Series]) -> Source:
+    return Source(
+        ("server", *labels), lambda s: (((v.name, *more), value) for v in s.llms for more, value in rows(v))
+    )
+
+
+def by_server(value: Callable[[LlmView], Value]) -> Source:
+    return by_server_and((), lambda v: [((), value(v))])
+
+
+def of_completion(key: str) -> Source:
+    return by_server_and(("model",), lambda v: [((v.model,), getattr(v.completion, key, None))])
+
+
+def by_model(value: Callable[[LoadedModel], Value]) -> Source:
+    return by_server_and(
+        ("model",), lambda v: items({name: value(model) for name, model in v.models.items()})
+    )
+
+
+def by_sensor(value: Callable[[SensorView], Value]) -> Source:
+    return Source(("sensor",), lambda s: (((view.name,), value(view)) for view in s.sensors))
 
 
 @dataclass(frozen=True)
@@ -49,112 +127,94 @@ class Metric:
         return "counter" if self.name.endswith("_total") else "gauge"
 
 
-_CANARIES = (
-    Metric(
-        "canary_info",
+_Group = dict[str, tuple[Source, str]]
+"""The source and the help of each metric, by its name."""
+
+_CANARIES: _Group = {
+    "canary_info": (
         by_canary_and(
             ("backend", "runtime"), lambda c: [((c.canary.backend, c.last.runtime), 1)] if c.last else []
         ),
         "This is always 1, and its labels give the canary's backend and its runtime with the version.",
     ),
-    Metric(
-        "canary_latency_seconds",
+    "canary_latency_seconds": (
         by_canary(lambda c: c.latency),
         "One inference of the canary took this long, as the mean of a probe's timed runs.",
     ),
-    Metric(
-        "canary_wakeup_seconds",
+    "canary_wakeup_seconds": (
         by_canary(lambda c: None if c.canary.backend == BACKEND else c.wakeup),
         "A probe's first run took this long. It wakes the device, and is not judged.",
     ),
-    Metric(
-        "canary_running_seconds",
+    "canary_running_seconds": (
         by_canary(lambda c: c.running),
         "A Vulkan canary spent this much of its latency running, by the device's own clock.",
     ),
-    Metric(
-        "canary_waiting_seconds",
+    "canary_waiting_seconds": (
         by_canary(lambda c: c.waiting),
         "A Vulkan canary spent this much of its latency waiting and handing over work.",
     ),
-    Metric(
-        "canary_baseline_seconds",
+    "canary_baseline_seconds": (
         by_canary(lambda c: c.verdict.baseline_seconds),
         "This is the canary's usual latency. It is absent until that has been learned.",
     ),
-    Metric(
-        "canary_baseline_provisional",
+    "canary_baseline_provisional": (
         by_canary(lambda c: c.verdict.baseline_seconds and c.verdict.provisional),
         "This is 1 while the canary's baseline is new, and its verdicts are cautious.",
     ),
-    Metric(
-        "canary_peer_info",
+    "canary_peer_info": (
         Source(("canary", "device", "chip", "cpu_cores", "gpu_cores", "power", "recipe"), peers),
         "This is always 1, and hosts' baselines can be compared where its labels match. "
         "The recipe is a digest of the backend, model, shapes and device.",
     ),
-    Metric(
-        "canary_upgrade_ratio",
+    "canary_upgrade_ratio": (
         by_canary(lambda c: c.baseline.upgrade_ratio if c.baseline else None),
         "This is the baseline divided by the one before the last upgrade, until you accept it.",
     ),
-    Metric(
-        "canary_regression_info",
+    "canary_regression_info": (
         by_canary_and(("before", "after"), regression),
         "This is 1 after an upgrade that cost speed, and its labels give the old and new software.",
     ),
-    Metric(
-        "canary_slowdown_ratio",
+    "canary_slowdown_ratio": (
         by_canary(lambda c: c.slowdown_ratio),
         "This is the canary's recent latency divided by its baseline.",
     ),
-    Metric(
-        "canary_bandwidth_bytes_per_second",
+    "canary_bandwidth_bytes_per_second": (
         by_canary(lambda c: c.per_second("bytes_moved")),
         "The latest probe moved this many bytes of weights, input and output a second.",
     ),
-    Metric(
-        "canary_flops_per_second",
+    "canary_flops_per_second": (
         by_canary(lambda c: c.per_second("flops")),
         "The latest probe did this many floating-point operations a second.",
     ),
-    Metric(
-        "canary_load_seconds",
+    "canary_load_seconds": (
         by_canary_and(("phase",), lambda c: items(c.last.load_seconds if c.last else {})),
         "A Core ML canary's model took this long in each phase: load, first_run and reload.",
     ),
-    Metric(
-        "canary_operations",
+    "canary_operations": (
         by_canary_and(("preferred_device",), lambda c: items(c.last.operations if c.last else {})),
         "Core ML prefers to run this many of the model's operations on each device.",
     ),
-    Metric(
-        "canary_runs_total",
+    "canary_runs_total": (
         by_canary(lambda c: c.runs),
         "This counts the canary's probes, including those that failed.",
     ),
-    Metric(
-        "canary_failures_total",
+    "canary_failures_total": (
         by_canary_and(("reason",), lambda c: (((r,), n) for r, n in c.failures.items())),
         f"This counts the canary's failed probes by reason: {', '.join(Reason)}.",
     ),
-    Metric(
-        "canary_interval_seconds",
+    "canary_interval_seconds": (
         by_canary(lambda c: c.interval_seconds),
         "The canary waits this long between probes, so as to stay within its duty budget.",
     ),
-    Metric(
-        "canary_last_success_timestamp_seconds",
+    "canary_last_success_timestamp_seconds": (
         by_canary(lambda c: c.last_success_timestamp),
         "The canary last ran successfully at this Unix time.",
     ),
-    Metric(
-        "worker_starts_total",
+    "worker_starts_total": (
         Source(("backend", "device"), lambda s: (((w.backend, w.device), w.starts) for w in s.workers)),
         "This counts the starts of the worker processes that run the canaries.",
     ),
-    Metric(
-        "worker_memory_bytes",
+    "worker_memory_bytes": (
         Source(
             ("backend", "device", "kind"),
             lambda s: (
@@ -165,68 +225,57 @@ _CANARIES = (
         ),
         "A canary worker's runtime reports this much memory. MLX gives active, cache and peak.",
     ),
-)
+}
 
-_VERDICTS = (
-    Metric(
-        "host_state",
+_VERDICTS: _Group = {
+    "host_state": (
         Source(("state",), lambda s: (((each,), each is s.summary.state) for each in State)),
         "This is 1 for the host's state, which is the worst among its canaries and its own pressure.",
     ),
-    Metric(
-        "host_diagnosis_info",
+    "host_diagnosis_info": (
         Source(("cause", "culprit", "advice"), lambda s: diagnosis(s.summary.diagnosis)),
         "This is 1 while the host is busy or saturated, and its labels say why.",
     ),
-    Metric(
-        "saturation_state",
+    "saturation_state": (
         by_canary_and(("state",), lambda c: (((s,), s is c.state) for s in State)),
         f"This is 1 for the canary's current state, which is one of {', '.join(State)}.",
     ),
-    Metric(
-        "saturation_signal",
+    "saturation_signal": (
         by_canary_and(
             ("signal",), lambda c: (((s,), s in c.signals) for s in Signal if c.signals is not None)
         ),
         f"This is 1 for each of the canary's signals that is in alarm: {', '.join(Signal)}. "
         "It is absent while the canary is failing or paused.",
     ),
-    Metric(
-        "saturation_cause",
+    "saturation_cause": (
         by_canary_and(("cause",), causes),
         f"This is 1 for the reason that a canary is busy or saturated: {', '.join(Cause)}. "
         "It is absent while the canary is failing or paused.",
     ),
-    Metric(
-        "saturation_culprit",
+    "saturation_culprit": (
         by_canary_and(("process",), lambda c: (((d.culprit,), 1) for d in [c.diagnosis] if d and d.culprit)),
         "This is 1 for the process that slows the canary or that a quota holds back, if any.",
     ),
-    Metric(
-        "memory_leak_detected",
+    "memory_leak_detected": (
         by_subject(lambda v: v.verdict.leaking),
         "This is 1 while the memory of a subject (the host, a GPU or a process name) keeps growing.",
     ),
-    Metric(
-        "memory_growth_bytes_per_second",
+    "memory_growth_bytes_per_second": (
         by_subject(lambda v: v.verdict.growth_bytes_per_second),
         "The subject's lowest memory use grows this fast. It is absent without enough history.",
     ),
-    Metric(
-        "memory_exhaustion_seconds",
+    "memory_exhaustion_seconds": (
         by_subject(lambda v: v.verdict.exhaustion_seconds),
         "A leak will reach the nearest memory limit in this time. It is absent without a leak.",
     ),
-    Metric(
-        "incidents_total",
+    "incidents_total": (
         Source(("kind",), lambda s: (((kind,), count) for kind, count in s.history.counts.items())),
         f"This counts the incidents since the daemon started, by kind: {', '.join(Kind)}.",
     ),
-)
+}
 
-_LLMS = (
-    Metric(
-        "llm_info",
+_LLMS: _Group = {
+    "llm_info": (
         by_server_and(
             ("kind", "version", "mode"),
             lambda v: [((v.status.kind, clean(v.status.version), v.mode), 1)] if v.status else [],
@@ -234,378 +283,301 @@ _LLMS = (
         "This is always 1, and its labels give the LLM server's kind, version "
         "and mode (auto, active or passive).",
     ),
-    Metric(
-        "llm_reachable",
+    "llm_reachable": (
         by_server(lambda v: None if v.state is None else v.state is not LlmState.UNREACHABLE),
         "This is 1 while the LLM server answers. A server whose model hangs can still answer.",
     ),
-    Metric(
-        "llm_state",
+    "llm_state": (
         by_server_and(("state",), lambda v: (((s,), s is v.state) for s in LlmState if v.state)),
         f"This is 1 for the LLM server's current state, which is one of {', '.join(LlmState)}.",
     ),
-    Metric(
-        "llm_time_to_first_token_seconds",
+    "llm_time_to_first_token_seconds": (
         by_server(lambda v: None if v.passive else v.first_token),
         "A probe waited this long for the LLM server's first token, reasoning included.",
     ),
-    Metric(
-        "llm_decode_tokens_per_second",
+    "llm_decode_tokens_per_second": (
         of_completion("decode_tokens_per_second"),
         "The latest probe generated tokens this fast, by the server's own timing if it has one.",
     ),
-    Metric(
-        "llm_streamed_tokens_per_second",
+    "llm_streamed_tokens_per_second": (
         of_completion("streamed_tokens_per_second"),
         "The latest probe's tokens after the first arrived this fast, by latmond's clock.",
     ),
-    Metric(
-        "llm_prefill_tokens_per_second",
+    "llm_prefill_tokens_per_second": (
         of_completion("prefill_tokens_per_second"),
         "The latest probe's uncached prompt was read this fast. It is absent for a cached one.",
     ),
-    Metric(
-        "llm_probes_total",
+    "llm_probes_total": (
         by_server(lambda v: v.probes),
         "This counts the probes sent to the LLM server, including those that failed.",
     ),
-    Metric(
-        "llm_failures_total",
+    "llm_failures_total": (
         by_server_and(("reason",), lambda v: (((r,), n) for r, n in v.failures.items())),
         f"This counts the LLM server's failed polls and probes by reason: {', '.join(LlmReason)}.",
     ),
-    Metric(
-        "llm_model_loaded",
+    "llm_model_loaded": (
         by_model(lambda _: 1),
         "This is 1 for each model that the LLM server reports as loaded.",
     ),
-    Metric(
-        "llm_model_memory_bytes",
+    "llm_model_memory_bytes": (
         by_model(lambda m: m.memory_bytes),
         "The LLM server reports that the loaded model takes this much memory.",
     ),
-    Metric(
-        "llm_model_gpu_ratio",
+    "llm_model_gpu_ratio": (
         by_model(lambda m: m.gpu_ratio),
         "Ollama reports that this share of the loaded model is on the GPU.",
     ),
-    Metric(
-        "llm_requests_running",
+    "llm_requests_running": (
         by_server(lambda v: v.status.running if v.status else None),
         "The LLM server is working on this many requests, not counting latmond's.",
     ),
-    Metric(
-        "llm_requests_waiting",
+    "llm_requests_waiting": (
         by_server(lambda v: v.status.waiting if v.status else None),
         "This many requests are waiting in the LLM server's queue.",
     ),
-    Metric(
-        "llm_traffic_tokens_per_second",
+    "llm_traffic_tokens_per_second": (
         by_server_and(("phase",), lambda v: items(v.status.traffic if v.status else {})),
         "Real requests since the last poll ran this fast, in decode and in prefill. "
         "It is absent without any.",
     ),
-)
+}
 
-_HOST = (
-    Metric("memory_total_bytes", reading(Q.MEMORY_TOTAL), "The operating system manages this much memory."),
-    Metric(
-        "memory_available_bytes",
-        reading(Q.MEMORY_AVAILABLE),
-        "This much memory can be used without swapping.",
-    ),
-    Metric("swap_total_bytes", reading(Q.SWAP_TOTAL), "The host has this much swap."),
-    Metric("swap_used_bytes", reading(Q.SWAP_USED), "This much swap is in use."),
-    Metric("swap_in_bytes_total", reading(Q.SWAP_IN), "This counts the bytes read back from swap."),
-    Metric("swap_out_bytes_total", reading(Q.SWAP_OUT), "This counts the bytes written to swap."),
-    Metric(
-        "oom_kills_total", reading(Q.OOM_KILLS), "Linux has killed this many processes for lack of memory."
-    ),
-    Metric(
-        "memory_pressure_level",
+_HOST: _Group = {
+    "memory_total_bytes": (reading(Q.MEMORY_TOTAL), "The operating system manages this much memory."),
+    "memory_available_bytes": (reading(Q.MEMORY_AVAILABLE), "This much memory can be used without swapping."),
+    "swap_total_bytes": (reading(Q.SWAP_TOTAL), "The host has this much swap."),
+    "swap_used_bytes": (reading(Q.SWAP_USED), "This much swap is in use."),
+    "swap_in_bytes_total": (reading(Q.SWAP_IN), "This counts the bytes read back from swap."),
+    "swap_out_bytes_total": (reading(Q.SWAP_OUT), "This counts the bytes written to swap."),
+    "oom_kills_total": (reading(Q.OOM_KILLS), "Linux has killed this many processes for lack of memory."),
+    "memory_pressure_level": (
         reading(Q.MEMORY_PRESSURE_LEVEL),
         "macOS rates its memory pressure as 0 (normal), 1 (warning) or 2 (critical).",
     ),
-    Metric(
-        "thermal_pressure_level",
+    "thermal_pressure_level": (
         reading(Q.THERMAL_PRESSURE_LEVEL),
         "macOS rates its thermal pressure as 0 (nominal), 1 (moderate), 2 "
         "(heavy), 3 (trapping) or 4 (sleeping).",
     ),
-    Metric("power_on_battery", reading(Q.ON_BATTERY), "This is 1 while the machine runs on its battery."),
-    Metric(
-        "power_has_battery", reading(Q.HAS_BATTERY), "This is 1 on a machine with a battery, and else absent."
-    ),
-    Metric("cpu_cores", reading(Q.CPU_CORES), "The host has this many logical CPUs."),
-    Metric(
-        "pressure_stalled_seconds_total",
+    "power_on_battery": (reading(Q.ON_BATTERY), "This is 1 while the machine runs on its battery."),
+    "power_has_battery": (reading(Q.HAS_BATTERY), "This is 1 on a machine with a battery, and else absent."),
+    "cpu_cores": (reading(Q.CPU_CORES), "The host has this many logical CPUs."),
+    "pressure_stalled_seconds_total": (
         reading(Q.PRESSURE_STALLED, "resource", "scope"),
         "This counts the time in which some or all (full) tasks waited for cpu, memory or io.",
     ),
-    Metric(
-        "pressure_stalled_ratio",
+    "pressure_stalled_ratio": (
         reading(Q.PRESSURE_RATIO, "resource"),
         "Some task waited for the resource during this share of the last sample interval.",
     ),
-    Metric(
-        "cgroup_memory_limit_bytes",
+    "cgroup_memory_limit_bytes": (
         reading(Q.CGROUP_MEMORY_LIMIT),
         "This is the tightest memory limit on latmond's cgroup. It is absent without one.",
     ),
-    Metric(
-        "cgroup_memory_used_bytes",
+    "cgroup_memory_used_bytes": (
         reading(Q.CGROUP_MEMORY_USED),
         "This much counts against the memory limit on latmond's cgroup, without reclaimable cache.",
     ),
-    Metric(
-        "cgroup_cpu_limit_cores",
+    "cgroup_cpu_limit_cores": (
         reading(Q.CGROUP_CPU_LIMIT),
         "This is the CPU quota of latmond's cgroup. It is absent without one.",
     ),
-    Metric(
-        "cgroup_cpu_throttled_seconds_total",
+    "cgroup_cpu_throttled_seconds_total": (
         reading(Q.CGROUP_CPU_THROTTLED),
         "This counts the time for which a CPU quota held back latmond's cgroup.",
     ),
-)
+}
 
-_DEVICES = (
-    Metric(
-        "device_awake",
+_DEVICES: _Group = {
+    "device_awake": (
         reading(Q.DEVICE_AWAKE, "device"),
         "This is 0 while the device is suspended to save power, and else 1.",
     ),
-    Metric(
-        "device_info",
+    "device_info": (
         reading(Q.DEVICE_INFO, "device", "model", "driver", "firmware"),
         "This is always 1, and its labels describe the device. A label that is not known is empty.",
     ),
-    Metric(
-        "device_may_sleep",
+    "device_may_sleep": (
         reading(Q.DEVICE_MAY_SLEEP, "device"),
         "This is 1 for a discrete card that Linux suspends when idle. The default canaries leave it alone.",
     ),
-    Metric("device_cores", reading(Q.DEVICE_CORES, "device"), "A Mac's GPU has this many cores."),
-    Metric(
-        "device_busy_ratio",
+    "device_cores": (reading(Q.DEVICE_CORES, "device"), "A Mac's GPU has this many cores."),
+    "device_busy_ratio": (
         reading(Q.DEVICE_BUSY, "device"),
         "The device reports being busy for this share of the time. A busy device need not be slow.",
     ),
-    Metric(
-        "device_power_watts",
+    "device_power_watts": (
         reading(Q.DEVICE_POWER, "device"),
         "The device draws this much power. soc is the whole chip, and includes the other devices.",
     ),
-    Metric(
-        "device_energy_joules_total",
+    "device_energy_joules_total": (
         reading(Q.DEVICE_ENERGY, "device"),
         "This counts the energy that a Mac's device has used. dram is one of the devices here.",
     ),
-    Metric(
-        "device_resets_total",
+    "device_resets_total": (
         reading(Q.DEVICE_RESETS, "device"),
         "This counts the times that the driver stepped in because the GPU hung or a job ran too long. "
         "On Linux, several within 5 minutes count as one.",
     ),
-    Metric(
-        "device_temperature_celsius",
+    "device_temperature_celsius": (
         reading(Q.DEVICE_TEMPERATURE, "device"),
         "This is the device's temperature. For cpu, it is that of the hottest part.",
     ),
-    Metric(
-        "device_clock_hertz",
+    "device_clock_hertz": (
         reading(Q.DEVICE_CLOCK, "device"),
         "This is the device's clock rate. For cpu, it is that of the fastest core.",
     ),
-    Metric(
-        "device_skin_temperature_celsius",
+    "device_skin_temperature_celsius": (
         reading(Q.DEVICE_SKIN_TEMPERATURE, "device"),
         "The firmware estimates that the machine's case has this temperature.",
     ),
-    Metric(
-        "device_memory_clock_hertz",
+    "device_memory_clock_hertz": (
         reading(Q.DEVICE_MEMORY_CLOCK, "device"),
         "The memory controller runs at this clock rate.",
     ),
-    Metric(
-        "device_dram_read_bytes_per_second",
+    "device_dram_read_bytes_per_second": (
         reading(Q.DEVICE_DRAM_READ, "device"),
         "The chip reads memory this fast. "
         "It is absent when busy enough to pass the firmware's 65.5 GB/s limit.",
     ),
-    Metric(
-        "device_dram_write_bytes_per_second",
+    "device_dram_write_bytes_per_second": (
         reading(Q.DEVICE_DRAM_WRITE, "device"),
         "The chip writes memory this fast. "
         "It is absent when busy enough to pass the firmware's 65.5 GB/s limit.",
     ),
-    Metric(
-        "device_power_mode",
+    "device_power_mode": (
         reading(Q.DEVICE_POWER_MODE, "device", "mode"),
         "This is 1 for the performance level or power mode that the owner has set on the device.",
     ),
-    Metric(
-        "device_throttled_seconds_total",
+    "device_throttled_seconds_total": (
         reading(Q.DEVICE_THROTTLED, "device", "reason"),
         "This counts the time for which the device was throttled. "
         "On a chip that gives only a flag, each sample interval that ends with the flag set counts whole.",
     ),
-    Metric(
-        "device_throttle_ticks_total",
+    "device_throttle_ticks_total": (
         reading(Q.DEVICE_THROTTLE_TICKS, "device", "reason"),
         "This is the firmware's own count of the milliseconds for which the device was throttled.",
     ),
-    Metric(
-        "device_memory_used_bytes",
+    "device_memory_used_bytes": (
         reading(Q.DEVICE_MEMORY_USED, "device", "pool"),
         "The device has this much allocated: vram is its own, gtt is RAM lent "
         "to it, and unified is a Mac's RAM.",
     ),
-    Metric(
-        "device_memory_active_bytes",
+    "device_memory_active_bytes": (
         reading(Q.DEVICE_MEMORY_ACTIVE, "device", "pool"),
         "A Mac's GPU is working on this much memory now, which leaves out an idle model.",
     ),
-    Metric(
-        "device_memory_limit_bytes",
+    "device_memory_limit_bytes": (
         reading(Q.DEVICE_MEMORY_LIMIT, "device", "pool"),
         "The device's memory pool may hold this much. Limits can add up to more than the machine has.",
     ),
-    Metric(
-        "device_memory_headroom_bytes",
+    "device_memory_headroom_bytes": (
         reading(Q.DEVICE_MEMORY_HEADROOM, "device"),
         "The GPU has this much room left: free VRAM, plus the RAM that an integrated GPU may still borrow.",
     ),
-    Metric(
-        "device_memory_unowned_bytes",
+    "device_memory_unowned_bytes": (
         reading(Q.DEVICE_MEMORY_UNOWNED, "device", "pool"),
         "No visible process holds this much of the GTT in use. "
         "It is absent until every process has been read.",
     ),
-    Metric(
-        "rocm_processes",
+    "rocm_processes": (
         reading(Q.ROCM_PROCESSES),
         "This many processes have ROCm open. With two or more, an idle GPU can read 100% busy.",
     ),
-    Metric(
-        "gpu_untimed_processes",
+    "gpu_untimed_processes": (
         reading(Q.GPU_UNTIMED_PROCESSES, "reason"),
         "This many processes may be using a GPU without latmond seeing their time on it. "
         "The reason is unreadable (they belong to another user) or ROCm (it records no time).",
     ),
-)
+}
 
-_PROCESSES = (
-    Metric(
-        "process_memory_bytes",
+_PROCESSES: _Group = {
+    "process_memory_bytes": (
         reading(Q.PROCESS_MEMORY, "process", "pool"),
         "The processes of this name hold this much memory. "
         "The pool is rss, gtt, vram or npu, or on a Mac footprint or mapped.",
     ),
-    Metric(
-        "process_cpu_cores",
+    "process_cpu_cores": (
         reading(Q.PROCESS_CPU, "process"),
         "The processes of this name used this many cores in the last sample interval.",
     ),
-    Metric(
-        "process_engine_seconds_total",
+    "process_engine_seconds_total": (
         reading(Q.PROCESS_ENGINE, "process", "device"),
         "This counts the GPU or NPU time of the processes of this name, summed over engines. "
         "ROCm records none.",
     ),
-    Metric(
-        "process_device_open",
+    "process_device_open": (
         reading(Q.PROCESS_DEVICE_OPEN, "process", "device"),
         "This many processes of this name have the GPU or NPU open. "
         "Older NPU drivers tell no more than that.",
     ),
-    Metric(
-        "process_instances", reading(Q.PROCESS_INSTANCES, "process"), "This many processes have this name."
-    ),
-    Metric(
-        "process_cpu_throttled_ratio",
+    "process_instances": (reading(Q.PROCESS_INSTANCES, "process"), "This many processes have this name."),
+    "process_cpu_throttled_ratio": (
         reading(Q.PROCESS_THROTTLED, "process"),
         "A CPU quota held back the processes of this name for this share of the last sample interval.",
     ),
-    Metric(
-        "processes_unreadable",
+    "processes_unreadable": (
         reading(Q.PROCESSES_UNREADABLE),
         "latmond cannot see this many processes' use of the GPU and NPU or, on a Mac, their memory and CPU.",
     ),
-)
+}
 
-_ITSELF = (
-    Metric(
-        "build_info",
+_ITSELF: _Group = {
+    "build_info": (
         Source(("version",), lambda _: [((__version__,), 1)]),
         "This is always 1, and its label gives latmond's version.",
     ),
-    Metric(
-        "sensor_up",
+    "sensor_up": (
         by_sensor(lambda v: not v.error),
         "This is 0 while the sensor fails or hangs. It is absent if the host has nothing for it to read.",
     ),
-    Metric(
-        "sensor_failures_total",
+    "sensor_failures_total": (
         by_sensor(lambda v: v.failures),
         "This counts the samples that the sensor failed to deliver.",
     ),
-    Metric(
-        "sensor_rejected_values_total",
+    "sensor_rejected_values_total": (
         reading(Q.SENSOR_REJECTED, "sensor"),
         "This counts the impossible values that a device gave, and that the sensor dropped.",
     ),
-    Metric(
-        "sensor_duration_seconds",
+    "sensor_duration_seconds": (
         by_sensor(lambda v: v.duration_seconds),
         "The sensor's latest read took this long, or has taken this long so far.",
     ),
-    Metric(
-        "sensor_last_success_timestamp_seconds",
+    "sensor_last_success_timestamp_seconds": (
         by_sensor(lambda v: v.last_success_timestamp),
         "The sensor last delivered a sample at this Unix time.",
     ),
-    Metric(
-        "store_up", single(lambda s: s.daemon.store_up), "This is 0 while latmond cannot use its database."
-    ),
-    Metric(
-        "snapshot_timestamp_seconds",
+    "store_up": (single(lambda s: s.daemon.store_up), "This is 0 while latmond cannot use its database."),
+    "snapshot_timestamp_seconds": (
         single(lambda s: s.timestamp),
         "latmond gathered these metrics at this Unix time. It answers scrapes from a cache.",
     ),
-    Metric(
-        "clock_gaps_total",
+    "clock_gaps_total": (
         single(lambda s: s.daemon.gaps),
         "This counts the suspends, clock steps and times that the daemon was held up.",
     ),
-    Metric(
-        "config_last_reload_successful",
+    "config_last_reload_successful": (
         single(lambda s: not s.daemon.reload_error),
         "This is 0 if the last reload of the settings was refused, and else 1.",
     ),
-    Metric(
-        "config_last_reload_success_timestamp_seconds",
+    "config_last_reload_success_timestamp_seconds": (
         single(lambda s: s.daemon.reloaded_timestamp),
         "The settings in force were loaded at this Unix time.",
     ),
-    Metric(
-        "daemon_start_timestamp_seconds",
+    "daemon_start_timestamp_seconds": (
         single(lambda s: s.daemon.started_timestamp),
         "The daemon started at this Unix time.",
     ),
-    Metric(
-        "daemon_cpu_seconds_total",
+    "daemon_cpu_seconds_total": (
         reading(Q.DAEMON_CPU),
         "The daemon has used this much CPU time, not counting its workers.",
     ),
-    Metric("daemon_memory_bytes", reading(Q.DAEMON_MEMORY), "The daemon has this much resident memory."),
-    Metric(
-        "daemon_open_files", reading(Q.DAEMON_OPEN_FILES), "The daemon has this many open file descriptors."
-    ),
-    Metric("daemon_threads", reading(Q.DAEMON_THREADS), "The daemon has this many threads."),
-)
+    "daemon_memory_bytes": (reading(Q.DAEMON_MEMORY), "The daemon has this much resident memory."),
+    "daemon_open_files": (reading(Q.DAEMON_OPEN_FILES), "The daemon has this many open file descriptors."),
+    "daemon_threads": (reading(Q.DAEMON_THREADS), "The daemon has this many threads."),
+}
 
-GROUPS = {
+_GROUPS = {
     "Verdicts": _VERDICTS,
     "Canaries": _CANARIES,
     "LLM servers": _LLMS,
@@ -614,4 +586,5 @@ GROUPS = {
     "Processes": _PROCESSES,
     "latmond itself": _ITSELF,
 }
+GROUPS = {title: [Metric(name, *row) for name, row in group.items()] for title, group in _GROUPS.items()}
 METRICS = tuple(metric for group in GROUPS.values() for metric in group)

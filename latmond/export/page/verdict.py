@@ -54,10 +54,8 @@ def _diagnosis(why: Diagnosis) -> Element:
 
 def verdict(snapshot: Snapshot) -> Element:
     summary, (tone, words) = snapshot.summary, headline(snapshot)
-    first, second = (
-        summary.speed,
-        tag("p.second.warning" if _leaking(snapshot) else "p.second", summary.memory),
-    )
+    first = summary.speed
+    second = tag("p.second.warning" if _leaking(snapshot) else "p.second", summary.memory)
     if tone == "warning" and _leaking(snapshot):
         first, second = summary.memory, tag("p.second", summary.speed)
     why = _diagnosis(summary.diagnosis) if summary.diagnosis else None

@@ -2,12 +2,13 @@
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from urllib.parse import urlencode
 
 from latmond.llm.fields import metric, number, part, rows, text
 from latmond.llm.http import parse_json
-from latmond.llm.kind import PROMPT, Connection, Json, ServerKind
+from latmond.llm.kind import PROMPT, Json, ServerKind
 from latmond.llm.traffic import counters
 from latmond.model.llm import LlmError, LlmReason, LlmState, LoadedModel, ServerStatus
 
@@ -37,13 +38,10 @@ class LlamaServer(ServerKind):
     name, path = "llama-server", "/props"
     processes = ("llama-server", "llama", "llamafile*")
     queue_keeps_awake = True
-
-    def __init__(self, connection: Connection) -> None:
-        super().__init__(connection)
-        self._router = False
-        self._command: str | None = None
-        """That of the model, or of the last one that a router lists."""
-        self._slots: list[Json] = []
+    _router = False
+    _command: str | None = None
+    """That of the model, or of the last one that a router lists."""
+    _slots: Sequence[Json] = ()
 
     @staticmethod
     def recognises(reply: Json) -> bool:
@@ -76,8 +74,8 @@ class LlamaServer(ServerKind):
                 command = " ".join(map(str, arguments)) if isinstance(arguments, list) else ""
                 idle, self._command = sleep_seconds(command) if command else None, command or None
                 models.append(LoadedModel(text(row, "id"), chats=chats(command), idle_timeout=idle))
-        resting = (state for state in (LlmState.LOADING, LlmState.SLEEPING) if state in states)
-        return self.loaded(models, next(resting, LlmState.UNLOADED), version=version)
+        inactive = (state for state in (LlmState.LOADING, LlmState.SLEEPING) if state in states)
+        return self.loaded(models, next(inactive, LlmState.UNLOADED), version=version)
 
     async def with_queue(self, status: ServerStatus, model: LoadedModel) -> ServerStatus:
         query = "?" + urlencode({"model": model.name, "autoload": "false"}, errors="replace")

@@ -1,11 +1,9 @@
 """SGLang. Its /health runs an inference, so that is never asked."""
 
-from dataclasses import replace
-
 from latmond.llm.fields import metric, rows, text
-from latmond.llm.kind import Json, ServerKind, chats_by_name, owned_by
+from latmond.llm.kind import Json, ServerKind, chats_by_name, owned_by, queued
 from latmond.llm.traffic import counters
-from latmond.model.llm import LlmState, LoadedModel, ServerStatus
+from latmond.model.llm import LoadedModel, ServerStatus
 
 _BETWEEN_TOKENS = "sglang:inter_token_latency_seconds"
 
@@ -24,11 +22,7 @@ class SgLang(ServerKind):
 
     async def with_queue(self, status: ServerStatus, model: LoadedModel) -> ServerStatus:
         exposition = await self.http.maybe("/metrics")
+        running = metric(exposition, "sglang:num_running_reqs")
         waiting = metric(exposition, "sglang:num_queue_reqs")
-        return replace(
-            status,
-            state=LlmState.FULL if waiting else status.state,
-            running=metric(exposition, "sglang:num_running_reqs"),
-            waiting=waiting,
-            counters=counters(exposition, decode=(f"{_BETWEEN_TOKENS}_count", f"{_BETWEEN_TOKENS}_sum")),
-        )
+        counted = counters(exposition, decode=(f"{_BETWEEN_TOKENS}_count", f"{_BETWEEN_TOKENS}_sum"))
+        return queued(status, running, waiting, counters=counted)

@@ -1,9 +1,7 @@
 """vLLM. Its metrics tell its queue, its traffic, and whether it sleeps."""
 
-from dataclasses import replace
-
 from latmond.llm.fields import metric, rows, text
-from latmond.llm.kind import Connection, Json, ServerKind, chats_by_name, owned_by
+from latmond.llm.kind import Json, ServerKind, chats_by_name, owned_by, queued
 from latmond.llm.traffic import counters
 from latmond.model.llm import LlmState, LoadedModel, ServerStatus
 
@@ -11,10 +9,7 @@ from latmond.model.llm import LlmState, LoadedModel, ServerStatus
 class Vllm(ServerKind):
     name, path = "vLLM", "/v1/models"
     processes = ("vllm*", "VLLM::*")
-
-    def __init__(self, connection: Connection) -> None:
-        super().__init__(connection)
-        self._caches = True
+    _caches = True
 
     @staticmethod
     def recognises(reply: Json) -> bool:
@@ -36,18 +31,11 @@ class Vllm(ServerKind):
         )
         if "decode" in counted:  # Each request's decode time starts at its first token.
             tokens, seconds = counted["decode"]
-            counted["decode"] = (
-                tokens - (metric(exposition, "vllm:request_generation_tokens_count") or 0),
-                seconds,
-            )
+            requests = metric(exposition, "vllm:request_generation_tokens_count") or 0
+            counted["decode"] = tokens - requests, seconds
+        running = metric(exposition, "vllm:num_requests_running")
         waiting = metric(exposition, "vllm:num_requests_waiting")
-        return replace(
-            status,
-            state=LlmState.FULL if waiting else status.state,
-            running=metric(exposition, "vllm:num_requests_running"),
-            waiting=waiting,
-            counters=counted,
-        )
+        return queued(status, running, waiting, counters=counted)
 
     def cost_now(self, status: ServerStatus) -> str:
         """Each request takes cache blocks from the prompts that were used least lately."""

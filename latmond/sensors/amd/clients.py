@@ -16,8 +16,7 @@ from latmond.sensors.amd.gpu import list_amdgpus
 from latmond.sensors.amd.npu import list_npus
 from latmond.sensors.options import SensorOptions
 from latmond.sensors.processes.engine_time import ClientTime, EngineTime
-from latmond.sensors.processes.naming import Namer
-from latmond.sensors.processes.selection import choose_names
+from latmond.sensors.processes.naming import Namer, choose_names
 from latmond.sensors.processes.table import Process, ProcfsTable
 from latmond.sensors.range_check import RangeCheck
 from latmond.sensors.values import total

@@ -33,11 +33,8 @@ def _number(text: str) -> int | None:
 def _memory(driver: str, sizes: Mapping[str, int]) -> dict[str, int]:
     if driver == "amdgpu":
         # Kernels give one size under up to three names. The last that is present counts.
-        keys = (
-            (pool, f"drm-{kind}-{pool}")
-            for kind in ("total", "resident", "memory")
-            for pool in ("vram", "gtt")
-        )
+        kinds, pools = ("total", "resident", "memory"), ("vram", "gtt")
+        keys = ((pool, f"drm-{kind}-{pool}") for kind in kinds for pool in pools)
         return {pool: sizes[key] for pool, key in keys if key in sizes}
     # The heap is part of internal, and the generic total counts device buffers twice.
     parts = [size for key, size in sizes.items() if key.endswith(("-internal-alloc", "-external-alloc"))]
@@ -69,15 +66,13 @@ def read_client(path: str) -> DrmClient | None:
 
 def accel_node(process: str, descriptor: str) -> str | None:
     """The accelerator that /proc/PID has open there, such as `accel0`. Older drivers tell nothing more."""
-    try:
-        folder, _, node = os.readlink(f"{process}/fd/{descriptor}").rpartition("/")
-    except PermissionError:
-        with suppress(OSError):
+    with suppress(OSError):
+        try:
+            folder, _, node = os.readlink(f"{process}/fd/{descriptor}").rpartition("/")
+        except PermissionError:
             return _node_by_inode(process, descriptor)
-        return None
-    except OSError:
-        return None
-    return node if folder == "/dev/accel" else None
+        return node if folder == "/dev/accel" else None
+    return None
 
 
 def _node_by_inode(process: str, descriptor: str) -> str | None:

@@ -14,7 +14,7 @@ from latmond.sensors.amd.npu import list_npus
 from latmond.sensors.amd.ttm import ttm_limit
 from latmond.sensors.files import list_folder, read_optional
 from latmond.sensors.host.autosuspend import SpacedReads
-from latmond.sensors.host.memory import HostMemory, is_containers_meminfo
+from latmond.sensors.host.memory import ProcfsMemorySensor, is_containers_meminfo
 from latmond.sensors.host.pci import Resets, bound_driver, hwmon_folder, is_awake
 from latmond.sensors.options import SensorOptions
 from latmond.sensors.range_check import RangeCheck
@@ -57,7 +57,7 @@ class AmdgpuSensor:
         self._options = options
         self._ranges = RangeCheck()
         self._resets = Resets(options.sysfs)
-        self._host = HostMemory(options)
+        self._host = ProcfsMemorySensor(options)
         self._spaced: dict[str, SpacedReads[_Activity]] = defaultdict(SpacedReads)
         self._throttled: dict[str, ThrottledTime[Limit]] = defaultdict(ThrottledTime)
 
@@ -156,5 +156,5 @@ class AmdgpuSensor:
             return None
         available = None
         with suppress(OSError, ValueError):  # The memory sensor reports it.
-            available = self._host.read().available
+            available = self._host.sizes().available
         return None if free_gtt is None or available is None else min(free_gtt, available)

@@ -15,8 +15,7 @@ from latmond.sensors.helper import Link
 from latmond.sensors.host.memory import valid_size
 from latmond.sensors.options import SensorOptions
 from latmond.sensors.processes.engine_time import ClientTime, EngineTime
-from latmond.sensors.processes.naming import Namer, process_name
-from latmond.sensors.processes.selection import choose_names
+from latmond.sensors.processes.naming import Namer, choose_names, process_name
 from latmond.sensors.values import readings_of
 
 IOREG = "latmond.sensors.apple.ioreg_child"

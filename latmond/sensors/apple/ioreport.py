@@ -71,15 +71,9 @@ def _spent(before: Mapping[Key, States], after: Mapping[Key, States], ranges: Ra
 
 def _busiest(channels: Sequence[States]) -> tuple[float, States] | None:
     """The highest busy share, and its channel. Not the mean: a Max lists an ANE cluster that never runs."""
-    return max(
-        (
-            (sum(_active(states)) / sum(ticks for _, ticks in states), states)
-            for states in channels
-            # With no state that is known to be idle, it would always read fully busy.
-            if any(name in _IDLE for name, _ in states)
-        ),
-        default=None,
-    )
+    # With no state that is known to be idle, a channel would always read fully busy.
+    known = (states for states in channels if any(name in _IDLE for name, _ in states))
+    return max(((sum(_active(each)) / sum(n for _, n in each), each) for each in known), default=None)
 
 
 def _mean_clock(states: States, clocks: Sequence[int]) -> float | None:

@@ -65,15 +65,14 @@ class AppleTable:
         return [os.fsencode(word) for word in self._arguments.get(str(pid), ())]
 
 
-class AppleProcessSensor:
-    name = "processes"
+class AppleProcessSensor(ProcessSensor):
+    _table: AppleTable
 
     def __init__(self, options: SensorOptions, link: Link) -> None:
+        super().__init__(options, AppleTable(link))
         self.close = link.close
-        self._table = AppleTable(link)
-        self._sensor = ProcessSensor(options, self._table)
 
     def read(self, now: float) -> Sample:
-        sample = self._sensor.read(now)
+        sample = super().read(now)
         unreadable = readings_of({Quantity.PROCESSES_UNREADABLE: self._table.unreadable})
         return Sample(sample.readings + unreadable, sample.uses)

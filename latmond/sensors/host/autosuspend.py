@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from latmond.core.gpus import AMD, AMD_INTEGRATED, INTEL, Gpu, list_gpus
+from latmond.core.gpus import INTEL, Gpu, list_gpus
 from latmond.model.readings import Quantity, Reading, Sample, UnavailableError
 from latmond.sensors.files import parse_count, read_optional
 from latmond.sensors.host.pci import is_awake
@@ -59,7 +59,7 @@ def _idle_seconds(folder: Path) -> float:
 def _is_card(gpu: Gpu) -> bool:
     if gpu.vendor == INTEL:
         return not gpu.address.startswith("0000:00:")
-    return not (gpu.vendor == AMD and gpu.device in AMD_INTEGRATED)
+    return not gpu.borrows_ram
 
 
 class CardSleepSensor:

@@ -2,7 +2,7 @@
 
 import platform
 import re
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import psutil
 
@@ -23,12 +23,6 @@ class CpuTimes(NamedTuple):
     busy: float
     idle: float
     cores: int | None
-
-
-class CpuSource(Protocol):
-    def times(self) -> CpuTimes: ...
-
-    def model(self) -> str | None: ...
 
 
 def parse_cpu_times(data: bytes) -> CpuTimes:
@@ -75,7 +69,7 @@ class PsutilCpu:
 class CpuSensor:
     name = "cpu"
 
-    def __init__(self, source: CpuSource) -> None:
+    def __init__(self, source: ProcfsCpu | PsutilCpu) -> None:
         self._source = source
         self._last: CpuTimes | None = None
         self._model: str | None = None
@@ -86,9 +80,8 @@ class CpuSensor:
         busy = None
         if last and times.idle >= last.idle:
             busy = rate(last.busy, times.busy, (times.busy - last.busy) + (times.idle - last.idle))
-        readings = readings_of({Quantity.CPU_CORES: times.cores}) + readings_of(
-            {Quantity.DEVICE_BUSY: busy}, CPU
-        )
+        readings = readings_of({Quantity.CPU_CORES: times.cores})
+        readings += readings_of({Quantity.DEVICE_BUSY: busy}, CPU)
         self._model = self._model or self._source.model()
         if self._model:
             readings += (Device(CPU, self._model).reading(),)

@@ -63,12 +63,17 @@ def _parse_zfs_cache(data: bytes) -> tuple[int, int]:
     return int(sizes[b"size"]), int(sizes[b"c_min"])
 
 
-class HostMemory:
+class ProcfsMemorySensor:
+    name = "memory"
+
     def __init__(self, options: SensorOptions) -> None:
         self._procfs = options.procfs
         self._pool = PagePool(options)
 
-    def read(self) -> MemorySizes:
+    def read(self, now: float) -> Sample:
+        return memory_sample(self.sizes())
+
+    def sizes(self) -> MemorySizes:
         """Raises OSError or ValueError."""
         return read_required(self._procfs / "meminfo", lambda data: parse_meminfo(data, self._uncounted))
 
@@ -79,29 +84,13 @@ class HostMemory:
 
 
 def memory_sample(memory: MemorySizes) -> Sample:
-    total, available, swap_total, swap_used = memory
-    readings = readings_of(
-        {
-            Quantity.MEMORY_TOTAL: total,
-            Quantity.MEMORY_AVAILABLE: available,
-            Quantity.SWAP_TOTAL: swap_total,
-            Quantity.SWAP_USED: swap_used,
-        }
-    )
+    total, available, _, swap_used = memory
+    quantities = Quantity.MEMORY_TOTAL, Quantity.MEMORY_AVAILABLE, Quantity.SWAP_TOTAL, Quantity.SWAP_USED
+    readings = readings_of(dict(zip(quantities, memory, strict=True)))
     if total is None or available is None or swap_used is None:
         return Sample(readings)
     # Swap counts, or a leak would seem to stop once it is being paged out.
     return Sample(readings, (MemoryUse(HOST, total - available + swap_used),))
-
-
-class ProcfsMemorySensor:
-    name = "memory"
-
-    def __init__(self, options: SensorOptions) -> None:
-        self._memory = HostMemory(options)
-
-    def read(self, now: float) -> Sample:
-        return memory_sample(self._memory.read())
 
 
 class SwapSensor:

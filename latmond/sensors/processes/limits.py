@@ -1,4 +1,4 @@
-"""How the cgroups of the tracked processes hold them back."""
+"""How the cgroups of the monitored processes hold them back."""
 
 import itertools
 from collections.abc import Iterable, Mapping

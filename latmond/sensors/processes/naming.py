@@ -1,12 +1,17 @@
-"""What a process is called in labels and in verdicts."""
+"""What a process is called in labels and verdicts, and which names get series."""
 
+import heapq
 import re
-from collections.abc import Container, Hashable, Sequence
+from collections.abc import Container, Hashable, Mapping, Sequence
 
 from latmond.core.text import clean
+from latmond.core.workloads import matches
+from latmond.sensors.options import SensorOptions
 from latmond.sensors.processes.interpreters import base_name, is_interpreter, parse_script
 from latmond.sensors.processes.table import Process, ProcessTable
 
+MATCH_LIMIT = 50
+"""The most names that the user's patterns can add, all together."""
 _COMM_BYTES = 15
 # Node and PyTorch name their main thread, and that renames the process.
 _THREAD_NAMES = (b"MainThread", b"node-MainThread", b"pt_main_thread")
@@ -65,3 +70,19 @@ class Namer:
     def keep(self, pids: Container[int]) -> None:
         """Forget every other process."""
         self._names = {pid: entry for pid, entry in self._names.items() if pid in pids}
+
+
+def _largest(count: int, scores: Mapping[str, float]) -> list[str]:
+    # Ties go by name, so that the choice is the same from scan to scan.
+    return heapq.nsmallest(count, scores, key=lambda name: (-scores[name], name))
+
+
+def choose_names(
+    options: SensorOptions, memory: Mapping[str, float], *others: Mapping[str, float]
+) -> set[str]:
+    """The top names by each score, and the user's. `memory` has every name."""
+    names = {clean(name) for name in options.names} & memory.keys()
+    for scores in (memory, *others):
+        names.update(name for name in _largest(options.top, scores) if scores[name])
+    named = {name: size for name, size in memory.items() if matches(name, options.names)}
+    return names.union(_largest(MATCH_LIMIT, named))

@@ -9,8 +9,7 @@ from latmond.model.readings import MemoryUse, Owner, Quantity, Reading, Sample
 from latmond.sensors.host.cgroup import Cgroups
 from latmond.sensors.options import SensorOptions
 from latmond.sensors.processes.limits import CgroupLimits, ProcessLimits
-from latmond.sensors.processes.naming import Namer, memory_subject
-from latmond.sensors.processes.selection import choose_names
+from latmond.sensors.processes.naming import Namer, choose_names, memory_subject
 from latmond.sensors.processes.table import Process, ProcessTable
 from latmond.sensors.values import readings_of, total
 
@@ -48,9 +47,9 @@ class ProcessSensor:
         else:
             observed = self._observe(now, self._pids)
             self._observed.update(observed)
-        return self._sample(now, self._tracked(observed))
+        return self._sample(now, self._monitored(observed))
 
-    def _tracked(self, observed: Mapping[int, _Observed]) -> dict[str, list[_Observed]]:
+    def _monitored(self, observed: Mapping[int, _Observed]) -> dict[str, list[_Observed]]:
         named = defaultdict(list)
         for each in observed.values():
             if each.name in self._names:
@@ -71,7 +70,7 @@ class ProcessSensor:
         elapsed = 0.0 if self._scanned_at is None else now - self._scanned_at
         self._names = self._choose(observed.values(), elapsed or 1.0)
         self._pids, self._idle = [], {}
-        for name, own in self._tracked(observed).items():
+        for name, own in self._monitored(observed).items():
             own.sort(key=lambda each: -(each.process.memory_bytes or 0))
             self._idle[name] = [each for each in own[_FOLLOWED:] if each.cores == 0]
             self._pids += (
@@ -96,8 +95,8 @@ class ProcessSensor:
             cpu[name] += (process.cpu_seconds or 0) / elapsed if cores is None else cores
         return choose_names(self._options, memory, cpu, npu)
 
-    def _sample(self, now: float, tracked: Mapping[str, list[_Observed]]) -> Sample:
-        named = {name: [each.process for each in observed] for name, observed in tracked.items()}
+    def _sample(self, now: float, monitored: Mapping[str, list[_Observed]]) -> Sample:
+        named = {name: [each.process for each in observed] for name, observed in monitored.items()}
         limits = self._limits.read(now, named) if self._limits else {}
         for name, idle in self._idle.items():
             if idle:
@@ -108,7 +107,7 @@ class ProcessSensor:
             room, throttled = limits.get(name, CgroupLimits())
             values = {
                 Quantity.PROCESS_INSTANCES: len(processes),
-                Quantity.PROCESS_CPU: total(each.cores for each in tracked.get(name, ())),
+                Quantity.PROCESS_CPU: total(each.cores for each in monitored.get(name, ())),
                 Quantity.PROCESS_THROTTLED: throttled,
             }
             readings += readings_of(values, name)

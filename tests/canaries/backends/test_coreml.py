@@ -136,7 +136,7 @@ def test_the_real_converter_builds_a_model_that_gives_the_reference(mac, probe, 
 
 
 def test_a_built_in_model_is_built_once_and_must_be_right(mac, probe, package, monkeypatch):
-    monkeypatch.setattr(coreml.coreml_build, "build_in_child", lambda path, _: shutil.copytree(package, path))
+    monkeypatch.setattr(coreml.build, "build_in_child", lambda path, _: shutil.copytree(package, path))
     for value, reason in ((0, "wrong_output"), (np.inf, "non_finite")):
         mac.predict = lambda inputs, value=value: {"y": np.full_like(inputs["x"], value)}
         assert probe("prefill", "cpu")[0] == reason

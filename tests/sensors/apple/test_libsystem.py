@@ -15,10 +15,10 @@ from latmond.core.units import GIB
 from latmond.model.readings import UnavailableError, close_sensor
 from latmond.sensors.apple.libsystem import PATH_VARIABLE, LibSystem, parse_arguments
 from latmond.sensors.apple.memory import NO_MEMORY, available_bytes
-from latmond.sensors.apple.system_sensors import apple_sensors
 from latmond.sensors.helper import ChildLink
 from latmond.sensors.host.memory import MemorySizes
 from latmond.sensors.options import SensorOptions
+from latmond.sensors.registry import apple_sensors
 from tests.support.needs import program
 
 TESTS = Path(__file__).parents[2]

@@ -2,7 +2,7 @@ import pytest
 
 from latmond.core.units import GIB, MIB
 from latmond.model.readings import MemoryUse
-from latmond.sensors.processes.selection import MATCH_LIMIT
+from latmond.sensors.processes.naming import MATCH_LIMIT
 
 
 def names(sample):

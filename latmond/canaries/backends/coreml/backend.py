@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from latmond.canaries.backends import LoadedModel
-from latmond.canaries.backends.coreml import build as coreml_build
+from latmond.canaries.backends.coreml import build
 from latmond.canaries.backends.coreml.cache import cached, digest_of
 from latmond.canaries.backends.coreml.compute_units import UNITS, units_for
 from latmond.canaries.backends.coreml.plan import placement
@@ -88,15 +88,15 @@ class CoreMlModel(LoadedModel):
     def _built_in(self) -> Path:
         shape = shape_of(self._canary.model, self._canary.device).in_half_precision()
         self.bytes_moved, self.flops = shape.bytes_moved, shape.flops
-        digest = hashlib.sha256(Path(coreml_build.__file__).read_bytes() + self._ct.__version__.encode())
+        digest = hashlib.sha256(Path(build.__file__).read_bytes() + self._ct.__version__.encode())
         self._net = FeedForward(shape, lambda matrix: digest.update(matrix.data))
-        layout = coreml_build.layout(shape)
+        layout = build.layout(shape)
         self._inputs = {"x": self._net.input.T.copy().reshape(layout)}
         self.signature = report([Tensor("x", "float16", layout)], [Tensor("y", "float16", layout)])
 
         def fill(folder: Path) -> None:
             (scratch := folder / "scratch").mkdir()
-            coreml_build.build_in_child(package := scratch / "model.mlpackage", shape)
+            build.build_in_child(package := scratch / "model.mlpackage", shape)
             self._compile(package, folder)
             shutil.rmtree(scratch)
 

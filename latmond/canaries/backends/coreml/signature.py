@@ -15,13 +15,7 @@ from latmond.model.probes import CanaryError, Reason
 
 _SPEC_TYPES = {65552: "float16", 65568: "float32", 65600: "float64", 131104: "int32", 131080: "int8"}
 # `predict` would put a float32 copy in the place of a float16 array.
-_FED_AS = {
-    "float16": "float32",
-    "float32": "float32",
-    "float64": "float64",
-    "int32": "int32",
-    "int8": "int32",
-}
+_FED_AS = {name: name for name in _SPEC_TYPES.values()} | {"float16": "float32", "int8": "int32"}
 _MIL_VALUE = r"\b(state<)?(?:tensor<(\w+), \[([^\]]*)\]>|(\w+))>? "
 
 
