@@ -1,31 +1,10 @@
-"""The work that these machines are for. A canary that only this slows is `busy`, not saturated."""
+"""Tells kinds of work apart by the names of their processes."""
 
 import fnmatch
 import functools
 import re
 from collections.abc import Iterable
 
-LLM_SERVERS = (
-    "llama",
-    "llama-server",
-    "llama-swap",
-    "llamafile*",
-    "ollama*",
-    "LM Studio*",
-    "lm-studio*",
-    "llmster",
-    "lemonade*",
-    "lemond",
-    "flm",
-    "mlx_lm*",
-    "mlx_vlm*",
-    "omlx*",
-    "vllm*",
-    "VLLM::*",
-    "sglang*",
-    "koboldcpp*",
-    "local-ai",
-)
 OWN_PROCESSES = ("latmond", "latmond_worker.py")
 
 

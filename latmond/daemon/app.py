@@ -156,6 +156,7 @@ class Daemon:
         options = self._settings.sample
         wait = min(options.timeout, 0.8 * options.interval) if self._sampled.is_set() else options.timeout
         await self._sampler.sample(wait, options.timeout)
+        self._check_clock()
         self._dispatcher.on_sampled()
         self._schedule.retime()
         self._publish()

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import TypeVar
 
 from latmond.core.units import MIB, format_size
+from latmond.model.devices import CPU
 from latmond.model.readings import Quantity, Values, value_of
 
 K = TypeVar("K")
@@ -26,8 +27,8 @@ def effective_intervals(wanted: Mapping[K, tuple[float, float]], duty: float) ->
 def worker_bytes(backend: str, device: str) -> int:
     """What a worker may take with both built-in models. wgpu reserves a GPU's memory in large blocks."""
     if backend == "vulkan":
-        return (300 if device == "cpu" else 650) * MIB
-    return (200 if device == "cpu" else 300) * MIB
+        return (300 if device == CPU else 650) * MIB
+    return (200 if device == CPU else 300) * MIB
 
 
 def memory_shortage(values: Values, min_available: float, needed: float) -> str | None:

@@ -40,7 +40,7 @@ class Engine:
         """Why canaries must not run now."""
         self._pause: Pause | None = None
         self._shortage: str | None = None
-        self._config = configured
+        self._config, self._stopped = configured, False
         self._monitors: dict[PlannedCanary, CanaryMonitor] = {}
         self._servers: dict[PlannedServer, LlmMonitor] = {}
         self._workers: dict[tuple[str, str], WorkerView] = {}
@@ -50,13 +50,17 @@ class Engine:
         self.apply(at, configured)
 
     def apply(self, at: Moment, given: inputs.Input) -> list[Event]:
-        config = self._config
+        if self._stopped:  # A probe that is cancelled still reports.
+            return []
+        config, self._stopped = self._config, given == inputs.Command("stop")
+        if isinstance(given, inputs.Gap):
+            self._sensors.gap(at.monotonic)
         self._sensors.expire(at.monotonic - GAP_INTERVALS * config.sample_interval - config.sample_timeout)
         events = list(self._take(at, given))
         self._follow_pause(at)
         self._share_budget()
         snapshot = self._snapshot(at)
-        if given == inputs.Command("stop"):
+        if self._stopped:
             events += self._events.end_all(at.wall)
         else:
             events += self._events.compare(snapshot, sampled=isinstance(given, inputs.Sampled))
@@ -119,8 +123,11 @@ class Engine:
             case inputs.Command(action=action):
                 self._pause = action if isinstance(action, Pause) else None
             case inputs.Gap():
-                for each in self._monitors_and_servers():
-                    each.gap()
+                for monitor in self._monitors.values():
+                    monitor.gap()
+                    monitor.heard = monitor.heard and at.monotonic  # Its silence was not its own.
+                for server in self._servers.values():
+                    server.gap()
             case inputs.Tick() | inputs.Polled() | inputs.ServerProbed():
                 pass
             case _:
@@ -200,11 +207,10 @@ class Engine:
         self.paused = self._pause.reason if self._pause and at.wall < self._pause.until else self._shortage
         if self.paused:
             self._workers = {key: replace(view, memory_bytes={}) for key, view in self._workers.items()}
-            for each in self._monitors_and_servers():
-                each.pause()
-
-    def _monitors_and_servers(self) -> list[CanaryMonitor | LlmMonitor]:
-        return [*self._monitors.values(), *self._servers.values()]
+            for monitor in self._monitors.values():
+                monitor.pause()
+        for server in self._servers.values():
+            server.follow_pause(paused=bool(self.paused))
 
     def _share_budget(self) -> None:
         config = self._config

@@ -81,7 +81,7 @@ class LlmMonitor:
         """The latest probe did, and nothing has been learned since."""
         self._failed_cost = 0.0
         """How long that probe took, which counts against the duty budget too."""
-        self._answered_late = False
+        self._answered_late = self._paused = False
         self._error: str | None = None
         self._completion: Completion | None = None
         self._model = ""
@@ -195,7 +195,7 @@ class LlmMonitor:
     def _observe(
         self, at: Moment, outcomes: Sequence[Probe | Failure | None], began: float, recipes: Mapping[str, str]
     ) -> None:
-        for monitor, outcome in zip(self._monitors, outcomes, strict=False):
+        for monitor, outcome in zip(() if self._paused else self._monitors, outcomes, strict=False):
             if outcome:
                 monitor.observe(
                     at, outcome, began, recipes, disturbed=self._attempt.disturbed, busy=self._attempt.busy
@@ -213,9 +213,11 @@ class LlmMonitor:
     def gap(self) -> None:
         self._attempt.spans_gap = True
 
-    def pause(self) -> None:
-        self._completion, self._probe_failed = None, False
-        self.gap()
+    def follow_pause(self, *, paused: bool) -> None:
+        self._paused = paused
+        if paused:
+            self._completion, self._probe_failed = None, False
+            self.gap()
 
     def view(self) -> LlmView:
         status = self._status

@@ -25,6 +25,10 @@ class SensorMonitors:
                 del by_sensor[name]
         self._merge()
 
+    def gap(self, now: float) -> None:
+        """No sensor could answer meanwhile, so each gets its whole time again."""
+        self._samples = {name: (now, sample) for name, (_, sample) in self._samples.items()}
+
     def expire(self, oldest: float) -> None:
         """Withdraws the samples that arrived before that monotonic time."""
         for name in [name for name, (arrived, _) in self._samples.items() if arrived < oldest]:

@@ -46,7 +46,7 @@ def _speed(state: State, canaries: Sequence[CanaryView], pressure: tuple[Evidenc
     if not canaries:
         return "No verdict on speed: no canary is running."
     if state is State.FAILING and all(view.canary.backend == BACKEND for view in worst):
-        return f"An LLM server is failing: {worst[0].evidence[0]}."
+        return f"An LLM server is failing ({worst[0].canary.name}): {worst[0].evidence[0]}."
     if state is State.FAILING:
         return f"Failing: {', '.join(map(_name, worst))} ({worst[0].evidence[0]})."
     if state is State.PAUSED:

@@ -10,23 +10,9 @@ from urllib.parse import urlsplit
 import psutil
 
 from latmond.core.address import is_this_machine
-from latmond.core.workloads import LLM_SERVERS, matches
+from latmond.core.workloads import matches
+from latmond.llm.kinds import PROGRAMS
 from latmond.sensors.processes.naming import process_name
-
-_USUAL_PORTS = {
-    "ollama*": (11434,),
-    "llama": (8080, 9931),
-    "llama-*": (8080, 9931),
-    "omlx*": (8000,),
-    "sglang*": (30000,),
-    "koboldcpp*": (5001,),
-    "mlx_*": (8080,),
-    "[Ll][Mm][ -][Ss]tudio*": (1234,),
-    "llmster": (1234,),
-    "lemon*": (13305,),
-    "flm": (52625,),
-    "vllm*": (8000,),
-}
 
 
 class Server(NamedTuple):
@@ -45,7 +31,7 @@ def local_servers() -> list[Server]:
             info = process.as_dict(["name", "cmdline", "uids", "ppid"])
             arguments = tuple(info["cmdline"] or ())
             name = process_name(os.fsencode(info["name"] or ""), [os.fsencode(each) for each in arguments])
-            if info["uids"] and matches(name, LLM_SERVERS):
+            if info["uids"] and matches(name, PROGRAMS):
                 found.append(Server(name, info["uids"].real, process.pid, arguments, info["ppid"]))
     return found
 
@@ -58,7 +44,7 @@ def ports_of(server: Server) -> list[int]:
     for value in re.findall(r"--(?:port|listen)[ =](\S+)", " ".join(server.arguments)):
         if re.fullmatch(r"[0-9]{1,5}", port := value.rpartition(":")[2]) and 0 < int(port) < 2**16:
             return [int(port)]
-    return next((list(ports) for name, ports in _USUAL_PORTS.items() if matches(server.name, [name])), [])
+    return next((list(kind.ports) for name, kind in PROGRAMS.items() if matches(server.name, [name])), [])
 
 
 class ServerCommand:

@@ -45,6 +45,10 @@ class ServerKind:
     name: ClassVar[str]
     path: ClassVar[str]
     """The route by which it is recognised."""
+    programs: ClassVar[tuple[str, ...]]
+    """The names of its processes. Their work is expected, and by them it is found."""
+    ports: ClassVar[tuple[int, ...]]
+    """Those that it usually listens on."""
     processes: ClassVar[tuple[str, ...]] = ()
     """The names of the processes that hold its models. Empty if they could be any server's."""
     probe_cost: ClassVar[str] = "could push one of your prompts out of its cache"

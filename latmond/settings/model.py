@@ -11,7 +11,6 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from latmond.canaries.backends import BACKENDS
 from latmond.core.address import DEFAULT_ADDRESS
 from latmond.core.units import MIB
-from latmond.core.workloads import LLM_SERVERS
 from latmond.model.devices import DeviceKind
 from latmond.settings.canary import ExtraCanary
 from latmond.settings.detect import Detect
@@ -92,7 +91,9 @@ class Processes(Section):
 
     @property
     def workloads(self) -> tuple[str, ...]:
-        return (*LLM_SERVERS, *self.expected)
+        from latmond.llm.kinds import PROGRAMS
+
+        return (*PROGRAMS, *self.expected)
 
 
 class CanaryOptions(Section):

@@ -5,9 +5,12 @@ import pickle
 import pytest
 
 from latmond.engine.engine import Engine
+from latmond.engine.inputs import Command, Tick
 from latmond.export.metrics.prometheus import encode
 from latmond.export.status import status_of
-from tests.support.engine import probe
+from latmond.model.llm import LlmError, LlmReason
+from latmond.model.records import Pause
+from tests.support.engine import EngineHarness, probe
 from tests.support.watched import Watched, cpu
 
 
@@ -58,3 +61,26 @@ def test_reading_changes_nothing(played):
     for canary in harness.plan:
         engine.skip_reason(canary.planned())
     assert pickle.dumps(engine) == before
+
+
+def test_a_stall_of_the_daemon_is_no_fault_of_its_sensors_or_canaries(logged):
+    harness = EngineHarness()
+    harness.step(probe(0.004), 30, pressure=cpu())
+    logged.clear()
+    harness.time.now += 600
+    harness.dispatcher.on_gap()
+    assert not harness.step(probe(0.004), pressure=cpu()).history.incidents
+    assert logged == []
+
+
+def test_nothing_begins_after_the_stop(played):
+    harness, _ = played
+    assert harness.dispatcher.apply(Command("stop"))
+    assert harness.dispatcher.apply(Tick()) == []
+
+
+def test_a_paused_server_counts_no_failed_canary():
+    harness = Watched()
+    harness.dispatcher.apply(Command(Pause("me", 2e9, "asked")))
+    found = harness.poll(3, status=LlmError(LlmReason.UNREACHABLE, "down"))
+    assert [view.runs for view in found.canaries] == [0, 0]

@@ -170,7 +170,7 @@ def test_a_passive_server_shows_no_canary_until_it_is_down():
     assert (states(harness.poll(3)), harness.poll().llms[0].probes) == ([], 0)
     summary = harness.poll(status=LlmError(LlmReason.UNREACHABLE, "nothing answers")).summary
     assert (summary.state, summary.finding) == (State.FAILING, True)
-    assert summary.speed == "An LLM server is failing: nothing answers."
+    assert summary.speed == "An LLM server is failing (llm-server): nothing answers."
     assert (states(harness.poll()), harness.poll().summary.finding) == ([], False)
 
 

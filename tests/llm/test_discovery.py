@@ -6,8 +6,9 @@ import sys
 import psutil
 import pytest
 
-from latmond.core.workloads import LLM_SERVERS, matches
+from latmond.core.workloads import matches
 from latmond.llm.discovery import ServerCommand, local_servers
+from latmond.llm.kinds import PROGRAMS
 from latmond.sensors.processes.naming import process_name
 from tests.support.daemon import eventually
 from tests.support.prometheus import free_port
@@ -49,4 +50,4 @@ def test_a_process_that_cannot_be_read_hides_no_other(serve, monkeypatch):
 
 @pytest.mark.parametrize("command", [b"llama serve", b"omlx serve", b"omlx-server"])
 def test_newer_servers_are_known(command):
-    assert matches(process_name(command.split()[0], command.split()), LLM_SERVERS)
+    assert matches(process_name(command.split()[0], command.split()), PROGRAMS)

@@ -52,7 +52,7 @@ fact capabilities "$(awk '/CapEff/ { print $2 }' "/proc/$(show MainPID)/status")
 fact exposure_with_drop_in "$(systemd-analyze security latmond | awk '/Overall exposure/ { print $(NF-2) }')"
 latmond pause 1h
 wait_for 'latmond status | grep -q paused'
-fact paused "$(latmond status | grep -c 'asked for a rest')"
+fact paused "$(latmond status | grep -c 'asked for a pause')"
 
 cp /etc/latmond/latmond.toml /tmp/plain.toml
 printf '[web]\nconfig_file = "web.yml"\n[llm]\nurl = "127.0.0.1:8099"\ninterval = 0.5\napi_key_file = "/root/my 100%% key"\n' \

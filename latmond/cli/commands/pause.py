@@ -47,7 +47,7 @@ def pause(
         return
     commands.require_state(folder)
     until = local_time(time.time() + seconds)
-    commands.set_pause(folder, seconds, f"the owner asked for a rest until {until}", warn=warn)
+    commands.set_pause(folder, seconds, f"the owner asked for a pause until {until}", warn=warn)
     print(f"The canaries rest until {until}.")
     if not lock.in_use(folder):
         print(clean(f"No daemon is running on {folder} now.", MESSAGE_LIMIT))

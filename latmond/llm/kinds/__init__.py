@@ -9,6 +9,7 @@ from latmond.llm.kinds.llama_swap import LlamaSwap
 from latmond.llm.kinds.lm_studio import LmStudio, OlderLmStudio
 from latmond.llm.kinds.ollama import Ollama
 from latmond.llm.kinds.omlx import Omlx
+from latmond.llm.kinds.other import MlxLm, OpenAiCompatible
 from latmond.llm.kinds.sglang import SgLang
 from latmond.llm.kinds.vllm import Vllm
 
@@ -28,3 +29,6 @@ KINDS: tuple[type[ServerKind], ...] = (
     Vllm,
     SgLang,
 )
+_EVERY: tuple[type[ServerKind], ...] = (*KINDS, MlxLm, OpenAiCompatible)
+PROGRAMS = {name: kind for kind in _EVERY for name in kind.programs}
+"""The kind of server that each pattern of process names belongs to."""

@@ -13,7 +13,8 @@ _NAMES_A_MODEL = re.compile(r"\bserve +[^- ]")
 
 class FastFlowLm(ServerKind):
     name, path = "FastFlowLM", "/api/npu/status"
-    processes = ("flm",)
+    programs, ports = ("flm",), (52625,)
+    processes = programs
     probe_cost = "would wipe the one prompt that it caches"
 
     @staticmethod

@@ -10,7 +10,8 @@ _NO_MODEL = "inactive"
 
 class KoboldCpp(ServerKind):
     name, path = "KoboldCpp", "/api/extra/version"
-    processes = ("koboldcpp*",)
+    programs, ports = ("koboldcpp*",), (5001,)
+    processes = programs
     probe_cost = "would replace the prompt that it has cached"
 
     @staticmethod

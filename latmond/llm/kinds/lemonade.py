@@ -34,6 +34,7 @@ def _model(row: Json) -> LoadedModel:
 
 class Lemonade(ServerKind):
     name, path = "Lemonade", "/api/v1/health"
+    programs, ports = ("lemonade*", "lemond"), (13305,)
     probe_cost = "could push one of your prompts out of its cache, and put off unloading the model"
     _stats: object = None
 

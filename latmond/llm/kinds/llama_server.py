@@ -36,7 +36,8 @@ def _holds_a_prompt(slot: Json) -> bool:
 
 class LlamaServer(ServerKind):
     name, path = "llama-server", "/props"
-    processes = ("llama-server", "llama", "llamafile*")
+    programs, ports = ("llama-server", "llama", "llamafile*"), (8080, 9931)
+    processes = programs
     queue_keeps_awake = True
     _router = False
     _command: str | None = None

@@ -12,6 +12,7 @@ from latmond.model.llm import MAX_MODELS, LlmState, LoadedModel, ServerStatus
 
 class LlamaSwap(ServerKind):
     name, path = "llama-swap", "/running"
+    programs, ports = ("llama-swap",), (8080,)
 
     @staticmethod
     def recognises(reply: Json) -> bool:

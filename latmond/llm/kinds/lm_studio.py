@@ -7,6 +7,7 @@ from latmond.model.llm import LoadedModel, ServerStatus
 
 class LmStudio(ServerKind):
     name, path = "LM Studio", "/api/v1/models"
+    programs, ports = ("LM Studio*", "lm-studio*", "llmster"), (1234,)
     probe_cost = "could push one of your prompts out of its cache, and put off unloading the model"
     expiry_error = 2.0  # It gives the seconds that are left, not the time.
 

@@ -16,6 +16,7 @@ _COMPARES_CUT_CONTEXT = (0, 30)
 
 class Ollama(ServerKind):
     name, path = "Ollama", "/api/ps"
+    programs, ports = ("ollama*",), (11434,)
     processes = ("ollama*", "llama-server")
     probe_cost = "would replace the prompt that it has cached, and put off unloading the model"
 

@@ -8,7 +8,8 @@ from latmond.model.llm import LlmState, LoadedModel, ServerStatus
 
 class Omlx(ServerKind):
     name, path = "oMLX", "/api/status"
-    processes = ("omlx*",)
+    programs, ports = ("omlx*",), (8000,)
+    processes = programs
     probe_cost = "could push one of your prompts out of its cache, and put off unloading the model"
 
     @staticmethod

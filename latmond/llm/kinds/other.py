@@ -1,11 +1,15 @@
 """Servers that speak OpenAI's API and do not say what is loaded."""
 
+from typing import ClassVar
+
 from latmond.llm.kind import PROMPT, Json, ServerKind
 from latmond.model.llm import LlmState, ServerStatus
 
 
 class OpenAiCompatible(ServerKind):
     name, path = "OpenAI-compatible", "/v1/models"
+    programs: ClassVar[tuple[str, ...]] = ("mlx_vlm*", "local-ai")
+    ports = (8080,)
     probe_cost = "may load the model that you name, and put off unloading it"
 
     async def status(self, reply: Json) -> ServerStatus:
@@ -14,7 +18,7 @@ class OpenAiCompatible(ServerKind):
 
 class MlxLm(OpenAiCompatible):
     name = "mlx_lm.server"
-    processes = ("mlx_lm*",)
+    processes = programs = ("mlx_lm*",)
     probe_cost = "loads the model that you name in place of any other, and takes a place in its prompt cache"
 
     def prompt(self) -> str:

@@ -10,7 +10,8 @@ _BETWEEN_TOKENS = "sglang:inter_token_latency_seconds"
 
 class SgLang(ServerKind):
     name, path = "SGLang", "/v1/models"
-    processes = ("sglang*",)
+    programs, ports = ("sglang*",), (30000,)
+    processes = programs
 
     @staticmethod
     def recognises(reply: Json) -> bool:

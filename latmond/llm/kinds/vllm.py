@@ -8,7 +8,8 @@ from latmond.model.llm import LlmState, LoadedModel, ServerStatus
 
 class Vllm(ServerKind):
     name, path = "vLLM", "/v1/models"
-    processes = ("vllm*", "VLLM::*")
+    programs, ports = ("vllm*", "VLLM::*"), (8000,)
+    processes = programs
     _caches = True
 
     @staticmethod
