@@ -5,6 +5,48 @@ import functools
 import re
 from collections.abc import Iterable
 
+COMPOSITORS = (
+    "WindowServer",
+    "gnome-shell",
+    "kwin_*",
+    "plasmashell",
+    "Xorg",
+    "Xwayland",
+    "sway",
+    "Hyprland",
+    "niri",
+    "labwc",
+    "wayfire",
+    "weston",
+    "river",
+    "cosmic-comp",
+    "cinnamon",
+    "mutter",
+    "gala",
+    "marco",
+    "xfwm4",
+    "picom",
+    "gamescope*",
+)
+"""They draw the desktop, and nobody can be told to stop them."""
+BROWSERS = (
+    "firefox*",
+    "chrome",
+    "chromium*",
+    "brave",
+    "msedge",
+    "vivaldi*",
+    "zen",
+    "code",
+    "electron",
+    "Google Chrome*",
+    "Brave Browser*",
+    "Microsoft Edge*",
+    "Safari*",
+    "com.apple.WebKit.*",
+    "Code Helper*",
+)
+"""They show a chat while its server works, and editors do the same."""
 OWN_PROCESSES = ("latmond", "latmond_worker.py")
 
 

@@ -26,11 +26,12 @@ from latmond.export.http.web_config import load_web_config
 from latmond.llm.discovery import ServerCommand
 from latmond.llm.server import LlmServer
 from latmond.llm.target import LlmTarget
+from latmond.model.devices import DeviceKind, kind_of
 from latmond.model.events import Change, Event
 from latmond.model.probes import Canary
 from latmond.sensors.host.system import boot_id, system_version
 from latmond.sensors.options import SensorOptions
-from latmond.sensors.registry import build_sensors
+from latmond.sensors.registry import GAUGE_SENSORS, build_sensors
 from latmond.settings.load import Loaded
 from latmond.settings.plan import plan_canaries, plan_llms, sensor_options
 from latmond.store.writer import StoreThread, StoreUpdate, StoreWriter
@@ -169,6 +170,7 @@ class Daemon:
 
     async def _probe(self, canary: Canary) -> None:
         await self._sampled.wait()  # Only then is it known whether there is memory for a worker.
+        await self._sampler.until_idle()  # The sensors' own work would slow the probe.
         if self._engine.skip_reason(canary.planned()):
             events = self._dispatcher.apply(Probed(canary.planned(), None))
         else:
@@ -179,6 +181,8 @@ class Daemon:
             self._publish()
 
     async def _run_probe(self, canary: Canary) -> list[Event]:
+        if self._engine.hides_gpu_time and kind_of(canary.device) is DeviceKind.GPU:
+            await self._sampler.read_now(GAUGE_SENSORS)
         self._check_clock()
         began, gaps, options = self._clock.monotonic(), self._dispatcher.daemon.gaps, self._settings.canary
         outcome = await self._pool.probe(canary, options.timeout, options.load_timeout)

@@ -6,7 +6,7 @@ import functools
 import queue
 import threading
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from latmond.core.units import format_duration
 from latmond.model.readings import Sample, Sensor, UnavailableError, close_sensor
@@ -54,6 +54,7 @@ class Sampler:
         self._loop = asyncio.get_running_loop()
         self._readers: dict[str, _Reader] = {}
         self._timeout = 0.0
+        self._round = asyncio.Lock()
         self._baton = threading.Lock()
         self._waiting: deque[_Reader] = deque()
         self._finished: deque[tuple[_Reader, Sample | Exception, float]] = deque()
@@ -73,12 +74,33 @@ class Sampler:
 
     async def sample(self, wait: float, timeout: float) -> None:
         """Read each idle sensor, and wait a while. One that takes longer delivers when it is done."""
-        self._timeout = timeout
-        idle = [reader for reader in self._readers.values() if not reader.busy]
-        for reader in idle:
-            reader.skips -= 1
-            reader.busy = reader.skips <= 0
-        if due := [reader for reader in idle if reader.busy]:
+        async with self._round:
+            self._timeout = timeout
+            idle = [reader for reader in self._readers.values() if not reader.busy]
+            for reader in idle:
+                reader.skips -= 1
+            await self._read_all([reader for reader in idle if reader.skips <= 0], wait)
+        for name, reader in self._readers.items():
+            if reader.busy and (taken := self._clock() - reader.began) >= timeout:
+                self._deliver(name, _hung(timeout), taken)
+
+    async def read_now(self, names: Collection[str]) -> None:
+        """Read a few quick sensors between two samples."""
+        async with self._round:
+            named = (reader for name, reader in self._readers.items() if name in names)
+            await self._read_all(
+                [each for each in named if each.ever_present and not each.busy], _RELAY_SECONDS
+            )
+
+    async def until_idle(self) -> None:
+        """Waits for a sample that is in progress."""
+        async with self._round:
+            pass
+
+    async def _read_all(self, due: Sequence[_Reader], wait: float) -> None:
+        for reader in due:
+            reader.busy = True
+        if due:
             self._awaited, self._all_in = set(due), self._loop.create_future()
             self._waiting += due
             self._start_next()
@@ -87,9 +109,6 @@ class Sampler:
             hurry.cancel()
             self._start_the_rest()  # The loop may have been held up for the whole wait.
         self._collect()
-        for name, reader in self._readers.items():
-            if reader.busy and (taken := self._clock() - reader.began) >= timeout:
-                self._deliver(name, _hung(timeout), taken)
 
     def _start_next(self) -> bool:
         with self._baton:

@@ -1,5 +1,6 @@
 """The monitor must not be the load: how much time and memory the canaries may take."""
 
+from collections import deque
 from collections.abc import Mapping
 from typing import TypeVar
 
@@ -10,6 +11,29 @@ from latmond.model.readings import Quantity, Values, value_of
 K = TypeVar("K")
 
 _RESERVED_SHARE = 0.05
+DUTY_SECONDS = 600.0
+"""The duty budget holds as an average over this long."""
+REGULAR_SHARE = 2 / 3
+"""Of the duty budget. What the regular probes leave of it is for hurried ones."""
+HURRY = 5
+"""Hurried probes come this many times as often as was asked for."""
+
+
+class Reserve:
+    """What one device's hurried probes have cost lately."""
+
+    def __init__(self) -> None:
+        self._spent: deque[tuple[float, float]] = deque()
+        self._total = 0.0
+
+    def spend(self, now: float, seconds: float) -> None:
+        self._spent.append((now, seconds))
+        self._total += seconds
+
+    def allows(self, now: float, seconds: float, spare_duty: float) -> bool:
+        while self._spent and self._spent[0][0] < now - DUTY_SECONDS:
+            self._total -= self._spent.popleft()[1]
+        return self._total + seconds <= spare_duty * DUTY_SECONDS
 
 
 def effective_intervals(wanted: Mapping[K, tuple[float, float]], duty: float) -> dict[K, float]:

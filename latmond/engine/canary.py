@@ -14,7 +14,7 @@ from latmond.engine.inputs import Moment
 from latmond.model.probes import Failure, PlannedCanary, Probe, Reason
 from latmond.model.records import BaselineKey
 from latmond.model.snapshot import RECENT_PROBES, CanaryView, Histogram, Point
-from latmond.model.verdicts import LatencyVerdict
+from latmond.model.verdicts import LatencyVerdict, Span
 
 if TYPE_CHECKING:
     from latmond.engine.states import Decision
@@ -29,6 +29,12 @@ class CanaryMonitor:
         self.canary = canary
         self.interval = 0.0
         """The effective interval, after the duty budget."""
+        self.hurried = False
+        """Its next probe comes sooner than `interval`."""
+        self.excused_until = 0.0
+        """When expected work last explained its slowness."""
+        self.span: Span | None = None
+        """That of its alarm."""
         self.options = LatencyOptions()
         self.key: BaselineKey | None = None
         self.probes = 0
@@ -82,6 +88,16 @@ class CanaryMonitor:
         return self._failure.detail if self._failure else None
 
     @property
+    def is_answering(self) -> bool:
+        return self._last is not None
+
+    @property
+    def usual_ratio(self) -> float:
+        """The median of more probes than the slowdown ratio takes, over the baseline."""
+        usual, points = self.verdict.baseline_seconds, self._recent[-FIRST_VERDICT:]
+        return statistics.median(each.latency_seconds for each in points) / usual if usual and points else 1
+
+    @property
     def waiting_share(self) -> float | None:
         """The part of the latest probe's added latency that it spent waiting for the device."""
         last, usual = self._last, self.verdict.baseline_seconds
@@ -129,6 +145,9 @@ class CanaryMonitor:
             self._costs.clear()
             self._waits.clear()
 
+    def dismiss(self) -> None:
+        self._detector.dismiss()
+
     def gap(self) -> None:
         self._detector.gap()
         self._after_gap = True
@@ -148,6 +167,7 @@ class CanaryMonitor:
         *,
         disturbed: bool,
         busy: bool,
+        explained: bool = False,
     ) -> None:
         if self._failure or (self.heard is not None and began - self.heard > longest_silence(self.interval)):
             self.gap()
@@ -163,13 +183,27 @@ class CanaryMonitor:
         self._count(outcome)
         self._succeeded_timestamp = at.wall
         self._detector.options = self.options
-        verdict = self._detector.observe(outcome.latency_seconds, disturbed=disturbed, busy=busy)
+        verdict = self._detector.observe(
+            outcome.latency_seconds, disturbed=disturbed, busy=busy, explained=explained
+        )
         self._baselines.update(key, self._detector.baseline, at.wall)
         self._add_point(at.wall, outcome.latency_seconds, verdict)
+        self._follow_span(verdict, at.wall)
         self._least_cost = min(self._least_cost or outcome.cost_seconds, outcome.cost_seconds)
         if verdict.baseline_seconds and not verdict.suspect and not (disturbed or busy):
             self._costs.append(outcome.cost_seconds)
             self._waits.append(outcome.latency_seconds - (outcome.running_seconds or 0))
+
+    def _follow_span(self, verdict: LatencyVerdict, now: float) -> None:
+        """It runs from the first slow probe to the first calm one after the last."""
+        if not verdict.signals:
+            self.span = None
+            return
+        first, calm = (
+            self._recent[-min(max(count, 1), len(self._recent))] for count in (verdict.age, verdict.calm)
+        )
+        since = self.span.since if self.span else first.timestamp
+        self.span = Span(min(max(since, self.excused_until), now), calm.timestamp)
 
     def _count(self, probe: Probe) -> None:
         self._runs += 1
@@ -209,4 +243,5 @@ class CanaryMonitor:
             last_success_timestamp=self._succeeded_timestamp,
             baseline=self._baselines.record(self.key) if self.key else None,
             recent=self._recent,
+            span=self.span if self.verdict.signals else None,
         )

@@ -1,21 +1,27 @@
-"""Finds the cause of each canary's slowness, and of pressure on the host."""
+"""Finds the cause of each canary's slowness, and of pressure on the host, and sees when it has gone."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
+from latmond.detect.cause.host_load import HostLoad
 from latmond.detect.cause.rules import Symptom, diagnose
 from latmond.detect.cause.vote import CauseVote
+from latmond.detect.latency.detector import RATIO_WINDOW
 from latmond.engine.canary import CanaryMonitor
+from latmond.engine.environment import EnvironmentTracker
 from latmond.engine.host_load import HostLoadTracker
+from latmond.engine.inputs import Moment
 from latmond.engine.pressure import PressureTracker
 from latmond.model.devices import CPU
 from latmond.model.evidence import Evidence, Fact
 from latmond.model.probes import Failure, PlannedCanary, Probe, Reason
 from latmond.model.readings import Values
-from latmond.model.verdicts import Diagnosis
+from latmond.model.verdicts import Cause, Diagnosis, Span
 
 _FAULTS = (Reason.WRONG_OUTPUT, Reason.NON_FINITE, Reason.TIMEOUT)
 _HOST = None
 """The key of the vote on the host's pressure, which counts even where no canary runs."""
+_MOSTLY_USUAL = 1.1
 
 
 def _symptom(monitor: CanaryMonitor, monitors: Collection[CanaryMonitor]) -> Symptom:
@@ -28,74 +34,147 @@ def _symptom(monitor: CanaryMonitor, monitors: Collection[CanaryMonitor]) -> Sym
         prefill_ratio=next((each.verdict.slowdown_ratio for each in prefills), None),
         waiting_share=monitor.waiting_share,
         shared_with=monitor.shared_with,
+        occasional=monitor.usual_ratio < _MOSTLY_USUAL,
+    )
+
+
+def _is_over(diagnosis: Diagnosis, device: str, host: HostLoad) -> bool:
+    """Whether the sensors have stopped showing what they showed. What they never showed cannot be over."""
+    if diagnosis.cause is Cause.UNKNOWN:
+        return False
+    now = diagnose(Symptom(device), host)
+    if diagnosis.culprit:
+        loads = (*host.loads(), *host.loads(device))
+        return diagnosis.culprit not in {now.culprit, *(load.process for load in loads)}
+    # A clock can be judged only under load, and a probe alone shows the waiting and the bandwidth.
+    return (now.cause is Cause.UNKNOWN and diagnosis.cause in (Cause.THROTTLING, Cause.MEMORY_PRESSURE)) or (
+        diagnosis.cause is Cause.CONTENTION and now.cause is Cause.UNKNOWN and not host.blind_spot
     )
 
 
 class CauseTracker:
     """Judges each slow probe by the first sample after it, which covers its time. That is one vote."""
 
-    def __init__(self) -> None:
+    def __init__(self, environments: EnvironmentTracker) -> None:
         self.pressure = PressureTracker()
+        self.pressure_span: Span | None = None
+        """While it is suspect: from the start of its first high sample to the end of its last."""
         self.others_work = False
         """Expected work was seen in the last sample, and no probe of ours can have been that."""
-        self._load = HostLoadTracker()
+        self._load = HostLoadTracker(environments)
         self._votes: dict[PlannedCanary | None, CauseVote] = {}
-        self._slow: set[PlannedCanary] = set()
+        self._slow: dict[PlannedCanary, Symptom] = {}
+        self._over: set[PlannedCanary | None] = set()
+        self._faulty: dict[str, bool] = {}
+        self._sampled_at: float | None = None
+
+    @property
+    def host(self) -> HostLoad:
+        return self._load.host
 
     @property
     def expected_work(self) -> bool:
-        host = self._load.host
-        return any(load.process in host.expected for load in host.loads())
+        return any(load.process in self.host.expected for load in self.host.loads())
 
     def disturbs(self, device: str) -> bool:
         """Whether a probe taken now would spoil even a provisional baseline."""
-        host = self._load.host
-        return device == CPU and self.pressure.stalling and not host.only_expected(host.loads(CPU))
+        return device == CPU and self.pressure.stalling and not self.host.only_expected(self.host.loads(CPU))
 
-    def on_probe(self, monitor: CanaryMonitor, outcome: Probe | Failure) -> None:
+    def explains(self, device: str) -> bool:
+        """Whether the last sample shows a fault, or a load that is not expected, which would slow that device."""
+        return self._faulty.get(device, False)
+
+    def on_probe(
+        self, monitor: CanaryMonitor, outcome: Probe | Failure, monitors: Collection[CanaryMonitor] = ()
+    ) -> None:
         if isinstance(outcome, Probe):
             if monitor.verdict.slow:
-                self._slow.add(monitor.canary)
+                self._slow[monitor.canary] = _symptom(monitor, monitors)
+            self._dismiss(monitor)
         # On the CPU, load alone can make a probe miss its deadline.
         elif outcome.reason in _FAULTS and (monitor.device, outcome.reason) != (CPU, Reason.TIMEOUT):
             failed = Evidence(Fact.CANARY_FAILED, subject=monitor.canary.name, detail=outcome.reason)
             self._load.fault(monitor.device, failed)
 
+    def _dismiss(self, monitor: CanaryMonitor) -> None:
+        """With its cause gone, an alarm needs no more calm probes to clear than it took slow ones to raise."""
+        if monitor.canary in self._over and monitor.verdict.calm >= RATIO_WINDOW:
+            monitor.dismiss()
+
     def on_sampled(
         self,
         values: Values,
-        now: float,
+        at: Moment,
         expected: Sequence[str],
         monitors: Collection[CanaryMonitor],
         probed: Collection[bool],
     ) -> None:
         """`probed` tells, for each local LLM server that was probed meanwhile, whether it had other work."""
         # The work that our own probe gives a server must not pass for the owner's, and excuse any slowness.
-        self._load.observe(values, now, expected, hide_expected=bool(probed) and not any(probed))
+        self._load.observe(values, at.monotonic, expected, hide_expected=bool(probed) and not any(probed))
         self.others_work = self.expected_work and not probed
-        self.pressure.observe(values)
+        self._follow_pressure(values, at)
+        seen = {device: diagnose(Symptom(device), self.host) for device in {each.device for each in monitors}}
+        self._faulty = {
+            device: not (each.expected or each.cause is Cause.UNKNOWN) for device, each in seen.items()
+        }
+        self._over.clear()
         self._vote(_HOST, Symptom(CPU), slow=self.pressure.high, suspect=self.pressure.suspect)
         for monitor in monitors:
-            on_cpu = monitor.device == CPU
-            slow = monitor.canary in self._slow or (on_cpu and self.pressure.high)
+            on_cpu, symptom = monitor.device == CPU, self._slow.get(monitor.canary)
+            slow = bool(symptom) or (on_cpu and self.pressure.high)
             suspect = monitor.verdict.suspect or (on_cpu and self.pressure.suspect)
-            self._vote(monitor.canary, _symptom(monitor, monitors), slow=slow, suspect=suspect)
+            self._vote(monitor.canary, symptom or _symptom(monitor, monitors), slow=slow, suspect=suspect)
+            if (vote := self._votes.get(monitor.canary)) and vote.diagnosis and vote.diagnosis.expected:
+                monitor.excused_until = at.wall
+            self._dismiss(monitor)
         for gone in self._votes.keys() - {_HOST, *(monitor.canary for monitor in monitors)}:
             del self._votes[gone]
         self._slow.clear()
 
+    def _follow_pressure(self, values: Values, at: Moment) -> None:
+        self.pressure.observe(values, self.host)
+        began, self._sampled_at = min(self._sampled_at or at.wall, at.wall), at.wall
+        span, vote = self.pressure_span, self._votes.get(_HOST)
+        excused = vote and vote.diagnosis and vote.diagnosis.expected
+        if self.pressure.high:
+            self.pressure_span = Span(span.since if span and not excused else began, at.wall)
+        elif not self.pressure.suspect:
+            self.pressure_span = None
+
     def _vote(self, key: PlannedCanary | None, symptom: Symptom, *, slow: bool, suspect: bool) -> None:
         if slow:
-            self._votes.setdefault(key, CauseVote()).add(diagnose(symptom, self._load.host))
+            self._votes.setdefault(key, CauseVote()).add(diagnose(symptom, self.host))
         elif not suspect:
             self._votes.pop(key, None)
+        if (
+            (vote := self._votes.get(key))
+            and vote.diagnosis
+            and _is_over(vote.diagnosis, symptom.device, self.host)
+        ):
+            self._over.add(key)
 
-    def _diagnosis(self, key: PlannedCanary | None, symptom: Symptom) -> Diagnosis:
-        vote = self._votes.get(key)
-        return (vote and vote.diagnosis) or diagnose(symptom, self._load.host)
+    def is_recovering(self, monitor: CanaryMonitor) -> bool:
+        return monitor.canary in self._over and bool(monitor.verdict.signals)
+
+    def _diagnosis(self, key: PlannedCanary | None) -> Diagnosis | None:
+        found = vote.diagnosis if (vote := self._votes.get(key)) else None
+        if found and key in self._over and not found.expected:
+            gone = (
+                f"{found.culprit} has stopped or eased"
+                if found.culprit
+                else "The sensors no longer show that"
+            )
+            return replace(
+                found, advice=f"{gone}, so there is nothing to do unless it comes back.", over=True
+            )
+        return found
 
     def of_pressure(self) -> Diagnosis | None:
-        return self._diagnosis(_HOST, Symptom(CPU)) if self.pressure.evidence() else None
+        return self._diagnosis(_HOST) if self.pressure.evidence() else None
 
-    def of_canary(self, monitor: CanaryMonitor, monitors: Collection[CanaryMonitor]) -> Diagnosis:
-        return self._diagnosis(monitor.canary, _symptom(monitor, monitors))
+    def of_canary(self, monitor: CanaryMonitor, monitors: Collection[CanaryMonitor]) -> Diagnosis | None:
+        """None until a sample has covered one of its slow probes, since that may show expected work."""
+        if monitor.canary in self._slow and monitor.canary not in self._votes:
+            return None
+        return self._diagnosis(monitor.canary) or diagnose(_symptom(monitor, monitors), self.host)

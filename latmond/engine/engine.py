@@ -1,6 +1,7 @@
 """One way in and one way out: `Engine.apply` takes an input, renews the snapshot and gives the events."""
 
 import functools
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import assert_never
@@ -8,7 +9,14 @@ from typing import assert_never
 from latmond.detect.latency.detector import GAP_INTERVALS
 from latmond.engine import inputs
 from latmond.engine.baselines import BaselineRegistry
-from latmond.engine.budget import effective_intervals, memory_shortage, worker_bytes
+from latmond.engine.budget import (
+    HURRY,
+    REGULAR_SHARE,
+    Reserve,
+    effective_intervals,
+    memory_shortage,
+    worker_bytes,
+)
 from latmond.engine.canary import CanaryMonitor
 from latmond.engine.causes import CauseTracker
 from latmond.engine.environment import EnvironmentTracker
@@ -44,8 +52,9 @@ class Engine:
         self._monitors: dict[PlannedCanary, CanaryMonitor] = {}
         self._servers: dict[PlannedServer, LlmMonitor] = {}
         self._workers: dict[tuple[str, str], WorkerView] = {}
-        self._sensors, self._causes = SensorMonitors(), CauseTracker()
         self._baselines, self._environments = BaselineRegistry(), EnvironmentTracker()
+        self._sensors, self._causes = SensorMonitors(), CauseTracker(self._environments)
+        self._reserves: defaultdict[str, Reserve] = defaultdict(Reserve)
         self._events, self._incidents = EventSource(), IncidentTracker()
         self.apply(at, configured)
 
@@ -58,7 +67,7 @@ class Engine:
         self._sensors.expire(at.monotonic - GAP_INTERVALS * config.sample_interval - config.sample_timeout)
         events = list(self._take(at, given))
         self._follow_pause(at)
-        self._share_budget()
+        self._share_budget(at.monotonic)
         snapshot = self._snapshot(at)
         if self._stopped:
             events += self._events.end_all(at.wall)
@@ -79,13 +88,26 @@ class Engine:
         asleep = value_of(values, Quantity.DEVICE_AWAKE, canary.device) == 0
         if asleep and kind_of(canary.device) is DeviceKind.NPU and not canary.wake:
             return f"{canary.device} is asleep, and `wake` is not set"
+        if value_of(values, Quantity.DARK_WAKE):
+            return "the machine is asleep, and has woken only for its own upkeep"
         # Even while the card is awake, since each probe restarts its idle timer.
         if canary.optional and value_of(values, Quantity.DEVICE_MAY_SLEEP, canary.device):
             return _MAY_SLEEP
         return self.paused
 
     def interval_of(self, canary: PlannedCanary) -> float:
-        return self._monitors[canary].interval
+        """The time from its latest probe to its next."""
+        monitor = self._monitors[canary]
+        return (
+            self._battery_factor * self._config.canaries[canary] / HURRY
+            if monitor.hurried
+            else monitor.interval
+        )
+
+    @property
+    def hides_gpu_time(self) -> bool:
+        """Only the gauge can tell what a GPU is doing, so it should be read just before each probe there."""
+        return bool(self._causes.host.untimed)
 
     def is_due(self, server: PlannedServer, now: float) -> bool:
         """Whether it is time to probe that server."""
@@ -163,8 +185,10 @@ class Engine:
         self._sensors.observe(at, sampled.results)
         values, monitors = self._sensors.values, self._monitors.values()
         probed = [busy for server in self._servers.values() if (busy := server.on_sampled()) is not None]
-        self._causes.on_sampled(values, at.monotonic, self._config.workloads, monitors, probed)
         self._environments.observe(values)
+        self._causes.on_sampled(
+            self._sensors.at_peak(sampled.results), at, self._config.workloads, monitors, probed
+        )
         for monitor in monitors:
             monitor.follow_environment()
         # Counting the workers that would have to start keeps a pause from ending by its own effect.
@@ -184,11 +208,18 @@ class Engine:
             outcome.runtime_memory if isinstance(outcome, Probe) else {},
         )
         self._workers[worker] = WorkerView(*worker, probed.worker_starts, memory)
-        disturbed = causes.disturbs(monitor.device)
         monitor.observe(
-            at, outcome, probed.began, probed.recipes, disturbed=disturbed, busy=causes.expected_work
+            at,
+            outcome,
+            probed.began,
+            probed.recipes,
+            disturbed=causes.disturbs(monitor.device),
+            busy=causes.expected_work,
+            explained=causes.explains(monitor.device),
         )
-        causes.on_probe(monitor, outcome)
+        if monitor.hurried:
+            self._reserves[monitor.device].spend(at.monotonic, monitor.cost)
+        causes.on_probe(monitor, outcome, self._monitors.values())
 
     def _locate(self, status: ServerStatus) -> str:
         probed = {
@@ -212,9 +243,12 @@ class Engine:
         for server in self._servers.values():
             server.follow_pause(paused=bool(self.paused))
 
-    def _share_budget(self) -> None:
-        config = self._config
-        factor = config.battery_factor if self._environments.on_battery else 1
+    @property
+    def _battery_factor(self) -> float:
+        return self._config.battery_factor if self._environments.on_battery else 1
+
+    def _share_budget(self, now: float) -> None:
+        config, factor = self._config, self._battery_factor
         for server in self._servers.values():
             server.budget(config.duty, factor)
         asked = {self._monitors[canary]: interval for canary, interval in config.canaries.items()}
@@ -222,8 +256,26 @@ class Engine:
             wanted = {
                 each: (interval, each.cost) for each, interval in asked.items() if each.device == device
             }
-            for monitor, interval in effective_intervals(wanted, config.duty).items():
+            intervals = effective_intervals(wanted, REGULAR_SHARE * config.duty)
+            spare = config.duty - sum(monitor.cost / interval for monitor, interval in intervals.items())
+            affordable = self._reserves[device].allows(now, sum(each.cost for each in wanted), spare)
+            for monitor, interval in intervals.items():
                 monitor.interval = factor * interval
+                monitor.hurried = affordable and self._wants_probes(monitor)
+
+    def _wants_probes(self, monitor: CanaryMonitor) -> bool:
+        """While it learns, and while the sensors say that a slowdown is starting or ending.
+
+        What they do not explain keeps the regular pace, so that a few seconds of noise raise no alarm.
+        """
+        verdict, causes = monitor.verdict, self._causes
+        if not monitor.is_answering or not monitor.canary.resident or causes.expected_work:
+            return False
+        if verdict.baseline_seconds is None:
+            return not causes.disturbs(monitor.device)
+        if verdict.signals:
+            return causes.is_recovering(monitor) and not verdict.slow
+        return verdict.slow and causes.explains(monitor.device)
 
     def _needed_workers(self) -> list[tuple[str, str]]:
         shown = (canary for canary in self._config.canaries if not self._monitors[canary].hidden)
@@ -273,4 +325,5 @@ class Engine:
             values=values,
             llms=tuple(server.view() for server in self._servers.values()),
             pressure=of_pressure,
+            pressure_span=self._causes.pressure_span if of_pressure else None,
         )

@@ -9,7 +9,7 @@ from latmond.model.events import Change, Event, Finding, Topic
 from latmond.model.evidence import text
 from latmond.model.readings import HOST, Values, value_of
 from latmond.model.readings import Quantity as Q
-from latmond.model.records import RECENT_INCIDENTS, Heartbeat, Kind, MemoryState
+from latmond.model.records import Heartbeat, Kind, MemoryState
 from latmond.model.snapshot import Snapshot
 from latmond.model.verdicts import State
 
@@ -48,8 +48,6 @@ class EventSource:
         self._findings: dict[_Key, Finding] = {}
         self._missing: dict[str, tuple[float, int]] = {}
         """For a leak whose subject is out of sight: since when, and for how many samples."""
-        self._unseen: list[str] = []
-        """The subjects of leaks that ended because they stayed out of sight, as when a sensor fails."""
         self._from_last_run: set[str] = set()
         """The counters that this run has yet to read."""
 
@@ -75,7 +73,6 @@ class EventSource:
                 yield Event(snapshot.timestamp, change, finding, _memory_state(snapshot.values))
         if sampled:
             seen = {leak.subject for leak in snapshot.leaks}
-            self._unseen = [subject for subject in self._unseen[-RECENT_INCIDENTS:] if subject not in seen]
             self._missing = {subject: each for subject, each in self._missing.items() if subject not in seen}
             yield from self._counted(snapshot)
 
@@ -88,7 +85,6 @@ class EventSource:
             return snapshot.timestamp
         since, samples = self._missing.pop(finding.subject, (snapshot.timestamp, 0))
         if samples + sampled > _MISSING_SAMPLES:
-            self._unseen.append(finding.subject)
             return since
         self._missing[finding.subject], self._findings[key] = (since, samples + sampled), finding
         return None
@@ -98,10 +94,7 @@ class EventSource:
             return Change.BEGAN if finding.state is not (before.state if before else State.LEARNING) else None
         if before:
             return Change.MEASURED if isinstance(finding.topic, Kind) and finding != before else None
-        # A subject that is leaking as soon as it is back has kept its history, so it is the same leak.
-        return (
-            Change.RESUMED if finding.topic is Kind.LEAK and finding.subject in self._unseen else Change.BEGAN
-        )
+        return Change.BEGAN
 
     def _counted(self, snapshot: Snapshot) -> Iterator[Event]:
         """Kills and resets, which show only as a counter that has risen."""

@@ -1,26 +1,35 @@
 """Lists what is true in one snapshot that is worth an event."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
+from latmond.engine.summary import best_diagnosis
 from latmond.model.devices import CPU
 from latmond.model.events import Finding, Topic
 from latmond.model.evidence import text
 from latmond.model.llm import LlmMode, LlmState
 from latmond.model.readings import HOST
 from latmond.model.records import Kind
-from latmond.model.snapshot import Snapshot
-from latmond.model.verdicts import State
+from latmond.model.snapshot import CanaryView, Snapshot
+from latmond.model.verdicts import Span, State
 
 
 def _saturation(snapshot: Snapshot) -> Iterator[Finding]:
-    """The slowest canary of each device comes last, and so stands for it."""
-    saturated = [view for view in snapshot.canaries if view.state is State.SATURATED]
-    shown = any(view.canary.device == CPU for view in saturated)
-    if snapshot.pressure and not (snapshot.pressure.expected or shown):
+    """One for each device, with the best account that any of its canaries gives."""
+    by_device: defaultdict[str, list[CanaryView]] = defaultdict(list)
+    for view in snapshot.canaries:
+        if view.state is State.SATURATED:
+            by_device[view.canary.device].append(view)
+    if snapshot.pressure and not (snapshot.pressure.expected or CPU in by_device):
         yield Finding(Topic.PRESSURE, HOST, diagnosis=snapshot.pressure)
-        yield Finding(Kind.SATURATION, CPU, diagnosis=snapshot.pressure)
-    for view in sorted(saturated, key=lambda view: view.slowdown_ratio or 0):
-        yield Finding(Kind.SATURATION, view.canary.device, view.evidence, view.diagnosis, view.slowdown_ratio)
+        yield Finding(Kind.SATURATION, CPU, diagnosis=snapshot.pressure, span=snapshot.pressure_span)
+    for device, views in by_device.items():
+        of_pressure = snapshot.pressure if device == CPU else None
+        slowest = max(views, key=lambda view: view.slowdown_ratio or 0)
+        spans = list(filter(None, [*(view.span for view in views), of_pressure and snapshot.pressure_span]))
+        span = Span(min(each.since for each in spans), max(each.until for each in spans)) if spans else None
+        why = best_diagnosis(views, of_pressure)
+        yield Finding(Kind.SATURATION, device, slowest.evidence, why, slowest.slowdown_ratio, span=span)
 
 
 def _canaries(snapshot: Snapshot) -> Iterator[Finding]:
@@ -40,7 +49,6 @@ def _canaries(snapshot: Snapshot) -> Iterator[Finding]:
 
 
 def findings(snapshot: Snapshot) -> Iterator[Finding]:
-    """Of two with the same topic, subject and device, the later counts."""
     yield from _canaries(snapshot)
     yield from _saturation(snapshot)
     for sensor in snapshot.sensors:
@@ -49,7 +57,10 @@ def findings(snapshot: Snapshot) -> Iterator[Finding]:
     for leak in snapshot.leaks:
         if leak.verdict.leaking and leak.verdict.evidence:
             evidence, left = (leak.verdict.evidence,), leak.verdict.exhaustion_seconds
-            yield Finding(Kind.LEAK, leak.subject, evidence, size=leak.used_bytes, exhaustion_seconds=left)
+            span = Span(snapshot.timestamp - leak.verdict.evidence.other, snapshot.timestamp)
+            yield Finding(
+                Kind.LEAK, leak.subject, evidence, size=leak.used_bytes, exhaustion_seconds=left, span=span
+            )
     for server in snapshot.llms:
         if server.mode is LlmMode.PASSIVE and server.state is LlmState.UNREACHABLE:
             yield Finding(Topic.SERVER_DOWN, server.name, (text(server.why),))

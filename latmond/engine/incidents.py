@@ -1,5 +1,6 @@
 """Turns events into incidents, each with a start, an end and a peak."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
@@ -9,8 +10,8 @@ from latmond.model.records import RECENT_INCIDENTS, Incident, Kind, MemoryState
 from latmond.model.verdicts import Cause
 
 _INSTANT = (Kind.OOM_KILL, Kind.GPU_RESET, Kind.UNCLEAN_REBOOT)
-_SAME_STORM_SECONDS = 300.0  # Kills or resets that follow this closely are one incident.
-_NEED_A_CULPRIT = (Cause.CONTENTION, Cause.MEMORY_BANDWIDTH)
+SAME_INCIDENT_SECONDS = 300.0
+"""Trouble that is back within this time, after a lull or a restart, is the same incident."""
 
 
 def _incident(kind: Kind, event: Event) -> Incident:
@@ -18,7 +19,7 @@ def _incident(kind: Kind, event: Event) -> Incident:
     return Incident(
         kind,
         found.subject,
-        event.timestamp,
+        found.span.since if found.span else event.timestamp,
         event.timestamp if kind in _INSTANT else None,
         found.size,
         why.cause if why else None,
@@ -32,8 +33,7 @@ def _merged(known: Incident, seen: Incident) -> Incident:
     """The account at the peak stands, unless it leaves open what another explains."""
 
     def rank(incident: Incident) -> tuple[bool, bool, float]:
-        complete = incident.culprit is not None or incident.cause not in _NEED_A_CULPRIT
-        return incident.cause != Cause.UNKNOWN, complete, incident.peak or 0
+        return incident.cause != Cause.UNKNOWN, incident.culprit is not None, incident.peak or 0
 
     best = max(known, seen, key=rank)
     peak = max(filter(None, (known.peak, seen.peak)), default=None)
@@ -64,7 +64,7 @@ class IncidentTracker:
         if not isinstance(kind := event.finding.topic, Kind):
             return event
         seen, key = _incident(kind, event), (kind, event.finding.subject)
-        change, incident = self._step(event.change, self._open.get(key), seen)
+        change, incident = self._step(event, self._open.get(key), seen)
         if incident == self._open.get(key):
             return None
         self.counts[kind] += change is Change.BEGAN
@@ -74,9 +74,10 @@ class IncidentTracker:
         self._keep(incident)
         return replace(event, change=change, incident=incident)
 
-    def _step(self, change: Change, known: Incident | None, seen: Incident) -> tuple[Change, Incident]:
+    def _step(self, event: Event, known: Incident | None, seen: Incident) -> tuple[Change, Incident]:
+        change, span = event.change, event.finding.span
         if known and change in (Change.ENDED, Change.STOPPED):
-            return change, replace(known, ended=max(seen.started, known.started))
+            return change, replace(known, ended=max(span.until if span else event.timestamp, known.started))
         if known:
             merged = _merged(known, seen)
             same = (merged.cause, merged.culprit) == (known.cause, known.culprit)
@@ -84,11 +85,20 @@ class IncidentTracker:
         last = next(
             (each for each in self.recent if (each.kind, each.subject) == (seen.kind, seen.subject)), None
         )
-        if last and change is Change.RESUMED:
-            return change, _merged(last, seen)
-        if last and seen.peak and seen.ended and 0 <= seen.ended - (last.ended or 0) < _SAME_STORM_SECONDS:
-            return Change.CHANGED, replace(last, ended=seen.ended, peak=(last.peak or 0) + seen.peak)
-        return Change.BEGAN, seen
+        if not (last and last.ended and last.ended <= event.timestamp):
+            return Change.BEGAN, seen
+        other_culprit = last.culprit and seen.culprit and last.culprit != seen.culprit
+        if (
+            other_culprit
+            or seen.started - last.ended >= SAME_INCIDENT_SECONDS
+            or seen.kind is Kind.UNCLEAN_REBOOT
+        ):
+            return Change.BEGAN, replace(
+                seen, started=max(seen.started, math.nextafter(last.ended, math.inf))
+            )
+        if seen.ended:
+            return Change.CHANGED, replace(last, ended=seen.ended, peak=(last.peak or 0) + (seen.peak or 0))
+        return Change.RESUMED, _merged(last, seen)
 
     def _keep(self, incident: Incident) -> None:
         """Open incidents are the last to make room."""

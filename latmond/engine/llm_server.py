@@ -198,7 +198,13 @@ class LlmMonitor:
         for monitor, outcome in zip(() if self._paused else self._monitors, outcomes, strict=False):
             if outcome:
                 monitor.observe(
-                    at, outcome, began, recipes, disturbed=self._attempt.disturbed, busy=self._attempt.busy
+                    at,
+                    outcome,
+                    began,
+                    recipes,
+                    disturbed=self._attempt.disturbed,
+                    busy=self._attempt.busy,
+                    explained=self._causes.explains(monitor.device),
                 )
                 self._causes.on_probe(monitor, outcome)
             else:

@@ -1,5 +1,6 @@
 """The latest result of each sensor, and the readings and leak histories that follow from them."""
 
+import itertools
 import math
 from collections.abc import Collection
 from dataclasses import replace
@@ -9,6 +10,8 @@ from latmond.engine.leaks import LeakTracker
 from latmond.model.readings import Quantity, Sample, Values
 from latmond.model.records import LeakRecord
 from latmond.model.snapshot import LeakView, SensorView
+
+_MOMENTARY = (Quantity.DEVICE_BUSY, Quantity.DEVICE_POWER, Quantity.DEVICE_CLOCK)
 
 
 class SensorMonitors:
@@ -40,10 +43,21 @@ class SensorMonitors:
         for result in results:
             self._record(at, result)
         self._merge()
-        for result in results:
+        for result in {each.sensor: each for each in results}.values():
             if result.sample and (result.sample.uses or result.sensor in self._leaks):
                 tracker = self._leaks.setdefault(result.sensor, LeakTracker())
                 tracker.observe(result.sample.uses, result.arrived, self.values)
+
+    def at_peak(self, results: Collection[SensorResult]) -> Values:
+        """`values`, with the gauges of a sensor that was read several times as they were at its busiest."""
+        readings = [each.sample.readings for each in results if each.sample]
+        if len(readings) <= len({each.sensor for each in results}):
+            return self.values
+        gauges = {quantity: dict(self.values.get(quantity, {})) for quantity in _MOMENTARY}
+        for quantity, value, labels in itertools.chain(*readings):
+            if labels in gauges.get(quantity, ()):
+                gauges[quantity][labels] = max(value, gauges[quantity][labels])
+        return {**self.values, **gauges}
 
     def _record(self, at: Moment, result: SensorResult) -> None:
         name = result.sensor

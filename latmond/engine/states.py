@@ -31,7 +31,7 @@ def canary_state(
     paused: str | None,
     longest_wait: float,
     pressure: tuple[Evidence, ...],
-    diagnose: Callable[[CanaryMonitor], Diagnosis],
+    diagnose: Callable[[CanaryMonitor], Diagnosis | None],
 ) -> Decision:
     """`pressure` is that on its device, and `longest_wait` how long a probe may wait for its turn and run."""
     if why := paused or monitor.skipped:
@@ -44,12 +44,12 @@ def canary_state(
         return Decision(State.LEARNING, (text("waiting for a probe"),), signals)
     if (silence := now - monitor.heard) > longest_silence(monitor.interval) + longest_wait:
         return Decision(State.FAILING, (Evidence(Fact.SILENT, silence),))
-    if signals:
-        diagnosis = diagnose(monitor)
+    if signals and (diagnosis := diagnose(monitor)):
         if diagnosis.expected and verdict.objective_missed:
             advice = f"Give {diagnosis.culprit} less to do, or relax the objective."
             diagnosis = replace(diagnosis, expected=False, advice=advice)
         return Decision(_slowed(diagnosis), verdict.evidence + pressure, signals, diagnosis)
+    signals = frozenset()
     if verdict.baseline_seconds is not None:
         return Decision(State.HEALTHY, (), signals)
     if monitor.probes < FIRST_VERDICT:

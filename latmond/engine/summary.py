@@ -30,11 +30,15 @@ def _slowed(worst: Sequence[CanaryView], pressure: tuple[Evidence, ...]) -> str:
     return "; ".join([*map(str, pressure), *slowed])
 
 
-def _diagnosis(worst: Sequence[CanaryView], of_pressure: Diagnosis | None) -> Diagnosis | None:
+def best_diagnosis(worst: Sequence[CanaryView], of_pressure: Diagnosis | None) -> Diagnosis | None:
     """That of the slowest canary, unless another canary's names a cause or a fault where that does not."""
     slowest_first = sorted(worst, key=lambda view: -(view.slowdown_ratio or 0))
     found = filter(None, [*(view.diagnosis for view in slowest_first), of_pressure])
-    return min(found, key=lambda each: (each.expected, each.cause is Cause.UNKNOWN), default=None)
+    return min(
+        found,
+        key=lambda each: (each.expected, each.over, each.cause is Cause.UNKNOWN, not each.culprit),
+        default=None,
+    )
 
 
 def _speed(state: State, canaries: Sequence[CanaryView], pressure: tuple[Evidence, ...]) -> str:
@@ -88,7 +92,7 @@ def host_summary(
     values: Values,
 ) -> Summary:
     state = host_state((view.state for view in canaries), of_pressure)
-    diagnosis = _diagnosis([view for view in canaries if view.state is state], of_pressure)
+    diagnosis = best_diagnosis([view for view in canaries if view.state is state], of_pressure)
     finding = state in (State.SATURATED, State.FAILING) or any(view.verdict.leaking for view in leaks)
     speed = _speed(state, canaries, pressure)
     if losses := [(view, loss) for view in canaries if view.baseline and (loss := view.baseline.regression)]:

@@ -5,7 +5,7 @@ from enum import StrEnum
 
 from latmond.model.evidence import Evidence
 from latmond.model.records import Incident, Kind, MemoryState
-from latmond.model.verdicts import Diagnosis, State
+from latmond.model.verdicts import Diagnosis, Span, State
 
 
 class Topic(StrEnum):
@@ -31,12 +31,14 @@ class Finding:
     device: str | None = None
     state: State | None = None
     exhaustion_seconds: float | None = None
+    span: Span | None = None
+    """Where that is known more exactly than from when the finding came and went."""
 
 
 class Change(StrEnum):
     BEGAN = "began"
     RESUMED = "resumed"
-    """It ended only because it went out of sight, and is back."""
+    """It is back so soon that it is the same incident."""
     CHANGED = "changed"
     """Its incident has another cause or culprit, or one more kill or reset."""
     MEASURED = "measured"

@@ -32,6 +32,9 @@ class Fact(Enum):
     MEMORY_CRITICAL = "memory pressure is critical"
     HEAT_LIMIT = "{device} is at its {subject} limit"
     POWER_LIMIT = "{device} is at its power ({subject}) limit"
+    LOW_CLOCK = "{device} is busy, but its clock is at {value:.0f} MHz where it can reach {other:.0f} MHz"
+    PAGING = "{size} a second is read back from disk or from compressed memory"
+    DESKTOP = "the desktop is drawing on {device}"
     CPU_BUSY = "the CPU is {value:.0%} busy"
     QUEUED = "the added time is spent waiting for {device}"
     DECODE_ALONE = "decode takes {value:.1f}x its usual time, and prefill {other:.1f}x"
@@ -42,7 +45,7 @@ class Fact(Enum):
     UNEXPLAINED = "no sensor explains it"
 
     USES_CPU = "{subject} uses {value:.1f} CPU cores"
-    UNTRACKED_CPU = "short-lived or untracked processes use {value:.1f} CPU cores"
+    UNTRACKED_CPU = "system processes or short-lived ones use {value:.1f} CPU cores"
     USES_DEVICE = "{subject} runs on {device} {value:.0%} of the time"
     GAUGE = "{device} reads {value:.0%} busy"
     HAS_OPEN = "{subject} has {device} open"

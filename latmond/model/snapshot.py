@@ -11,7 +11,7 @@ from latmond.model.llm import MAX_MODELS, Completion, LlmMode, LlmReason, LlmSta
 from latmond.model.probes import PlannedCanary, Probe, Reason
 from latmond.model.readings import Values
 from latmond.model.records import BaselineRecord, Incident, Kind
-from latmond.model.verdicts import Diagnosis, LatencyVerdict, LeakVerdict, Signal, State
+from latmond.model.verdicts import Diagnosis, LatencyVerdict, LeakVerdict, Signal, Span, State
 
 
 @dataclass(frozen=True)
@@ -73,6 +73,8 @@ class CanaryView:
     baseline: BaselineRecord | None = None
     recent: tuple[Point, ...] = ()
     """Up to `RECENT_PROBES` that succeeded, oldest first."""
+    span: Span | None = None
+    """While its probes are in alarm."""
 
     @property
     def slowdown_ratio(self) -> float | None:
@@ -190,3 +192,4 @@ class Snapshot:
     history: HistoryView = field(default_factory=HistoryView)
     pressure: Diagnosis | None = None
     """The cause of the host's pressure stalls, which count whether or not a canary shows them."""
+    pressure_span: Span | None = None

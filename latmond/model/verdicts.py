@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import NamedTuple
 
 from latmond.model.evidence import Evidence
 
@@ -29,7 +30,15 @@ class Cause(StrEnum):
     MEMORY_BANDWIDTH = "memory_bandwidth"
     MEMORY_PRESSURE = "memory_pressure"
     DEVICE_FAULT = "device_fault"
+    LOW_CLOCK = "low_clock"
     UNKNOWN = "unknown"
+
+
+class Span(NamedTuple):
+    """When some trouble began, and when it was last seen, in Unix seconds."""
+
+    since: float
+    until: float
 
 
 @dataclass(frozen=True)
@@ -42,6 +51,8 @@ class Diagnosis:
     """The process that makes the load, or that a quota holds back."""
     expected: bool = False
     """All the load is work that the machine is for."""
+    over: bool = False
+    """The latest sample no longer shows it, so its advice is withdrawn."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +72,10 @@ class LatencyVerdict:
     slow: bool = False
     """The latest sample was on the slow side, whether or not that has raised an alarm."""
     objective_missed: bool = False
+    age: int = 0
+    """While in alarm: how many samples the slowdown has lasted, counting its first and the latest."""
+    calm: int = 0
+    """While in alarm: how many samples in a row, up to the latest, were not slow."""
 
 
 @dataclass(frozen=True)

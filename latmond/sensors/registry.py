@@ -27,6 +27,9 @@ from latmond.sensors.options import SensorOptions
 from latmond.sensors.processes.sensor import ProcessSensor
 from latmond.sensors.processes.table import ProcfsTable
 
+GAUGE_SENSORS = ("amdgpu",)
+"""The quick sensors whose GPU gauge covers only the last moment, and not the whole interval."""
+
 
 def apple_sensors(
     options: SensorOptions, connect: Connect, fallback: Callable[[], MemorySizes] = memory.psutil_memory

@@ -1,9 +1,10 @@
 """What the sensors saw in one sample interval, and who was loading which device."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from latmond.core.workloads import BROWSERS, COMPOSITORS, matches
 from latmond.model.devices import CPU, FIRST_GPU, DeviceKind, kind_of
 from latmond.model.evidence import Evidence, Fact
 
@@ -15,7 +16,8 @@ NOTABLE_SHARE = 0.1
 NOTABLE_CORES = 0.3
 OF_ALL = 0.25
 """A process with less than this part of all the load is a bystander."""
-_COMPOSITOR = "WindowServer"
+UNTRACKED_CORES = 3
+"""On a large CPU, this many cores are worth naming although they are less than `UNEXPLAINED` of it."""
 
 
 class Load(NamedTuple):
@@ -32,17 +34,21 @@ class HostLoad:
 
     cpu_count: float = 1
     cores: Mapping[str, float] = field(default_factory=dict)
-    """By process."""
+    """By process, without a core that only spins."""
     tracked_cores: float = 0
     """Of all tracked processes, with those left out of `cores`."""
     busy: Mapping[str, float] = field(default_factory=dict)
-    """By device."""
+    """By device, and 0 for a gauge that is stuck."""
+    clocks: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    """For each device that is hard at work: its clock, and the highest that it is known to reach."""
     engines: Mapping[tuple[str, ...], float] = field(default_factory=dict)
     """By process and device."""
     npu_holders: tuple[str, ...] = ()
     expected: frozenset[str] = frozenset()
     untimed: Mapping[str, float] = field(default_factory=dict)
     """How many processes may use a GPU with no time to show for it, by the sensor's reason."""
+    untimed_users: frozenset[str] = frozenset()
+    """Those of them that the sensor can name."""
     sensed: frozenset[str] = frozenset()
     """The devices that a sensor covers. A canary can run on others too."""
     stalled: Mapping[str, float] = field(default_factory=dict)
@@ -52,6 +58,8 @@ class HostLoad:
     throttled: Mapping[tuple[str, ...], float] = field(default_factory=dict)
     """By device and reason."""
     swap_in_bytes_per_second: float = 0
+    paging_bytes_per_second: float = 0
+    """Only while that holds up the work, on a host that does not measure stalls."""
     memory_pressure_level: float = 0
     faults: Mapping[str, Evidence] = field(default_factory=dict)
     """What went wrong lately, by device."""
@@ -87,8 +95,28 @@ class HostLoad:
     def only_expected(self, loads: list[Load]) -> bool:
         return bool(loads) and all(load.process in self.expected for load in loads)
 
+    @property
+    def servers_work(self) -> bool:
+        return bool(self._at_work(self.expected))
+
+    def light_work(self, device: str) -> list[Load]:
+        """Expected work too small to count as a load, such as one short request in the interval."""
+        return [load for load in self._timed(device, AT_WORK_SHARE) if load.process in self.expected]
+
+    def desktop_draws(self, device: str) -> bool:
+        return any(
+            on == device and share >= AT_WORK_SHARE and matches(name, COMPOSITORS)
+            for (name, on), share in self.engines.items()
+        )
+
     def _unowned_share(self, device: str) -> float:
-        timed = sum(min(share, 1) for (_, on), share in self.engines.items() if on == device)
+        """What draws on the screen owns none of it while time is hidden, since it may only be waiting."""
+        waiting = (*COMPOSITORS, *BROWSERS) if self._at_work(self.untimed_users) else ()
+        timed = sum(
+            min(share, 1)
+            for (name, on), share in self.engines.items()
+            if on == device and not matches(name, waiting)
+        )
         return self.busy.get(device, 0) - timed
 
     def _cpu_loads(self) -> list[Load]:
@@ -98,7 +126,7 @@ class HostLoad:
             if cores >= NOTABLE_CORES
         ]
         rest = self.busy.get(CPU, 0) - max(self.tracked_cores, sum(self.cores.values())) / self.cpu_count
-        if rest >= UNEXPLAINED:
+        if rest >= min(UNEXPLAINED, UNTRACKED_CORES / self.cpu_count):
             loads.append(Load(None, CPU, rest, (Evidence(Fact.UNTRACKED_CPU, rest * self.cpu_count),)))
         return loads
 
@@ -107,45 +135,58 @@ class HostLoad:
             return self._cpu_loads()
         if device not in self.sensed:  # An LLM server that is at work most likely uses it.
             unseen = Evidence(Fact.NO_PROCESS_TIMES, device=device)
-            return self._shared(device, 1, self._servers_at_work(), Fact.AT_WORK, unseen)
+            return self._shared(device, 1, self._at_work(self.expected), Fact.AT_WORK, unseen)
+        rest = self._unowned_share(device)
+        return self._timed(device, NOTABLE_SHARE) + (
+            self._untimed(device, rest) if rest >= UNEXPLAINED else []
+        )
+
+    def _timed(self, device: str, least: float) -> list[Load]:
+        """Drivers charge whatever draws on the screen for the time that it waits behind long kernels."""
         timed = {name: min(share, 1) for (name, on), share in self.engines.items() if on == device}
-        # macOS charges its compositor for the time that it waits behind long kernels.
-        if working := [
-            name for name in timed if name in self.expected - {_COMPOSITOR} and timed[name] >= AT_WORK_SHARE
-        ]:
-            waited = timed.pop(_COMPOSITOR, 0)
-            most = max(working, key=timed.__getitem__)
+        working = [name for name in timed if timed[name] >= AT_WORK_SHARE and not matches(name, COMPOSITORS)]
+        servers = [name for name in working if name in self.expected]
+        hidden = self._at_work(self.untimed_users & self.expected)
+        waiting = (*COMPOSITORS, *BROWSERS) if servers or hidden else COMPOSITORS
+        waited = sum(
+            timed.pop(name) for name in list(timed) if matches(name, waiting) and name not in servers
+        )
+        if most := max(timed.keys() & working, key=lambda name: (timed[name], name), default=None):
             timed[most] = min(timed[most] + waited, 1)
-        loads = [
+        return [
             Load(name, device, share, (Evidence(Fact.USES_DEVICE, share, subject=name, device=device),))
             for name, share in timed.items()
-            if share >= NOTABLE_SHARE
+            if share >= least
         ]
-        rest = self._unowned_share(device)
-        return loads + (self._untimed(device, rest) if rest >= UNEXPLAINED else [])
 
-    def _servers_at_work(self) -> list[str]:
-        return sorted(name for name in self.expected if self.cores.get(name, 0) >= AT_WORK_CORES)
+    def _at_work(self, names: Iterable[str]) -> dict[str, float]:
+        return {name: cores for name in sorted(names) if (cores := self.cores.get(name, 0)) >= AT_WORK_CORES}
 
     def _untimed(self, device: str, share: float) -> list[Load]:
         gauge = Evidence(Fact.GAUGE, self.busy[device], device=device)
         if kind_of(device) is DeviceKind.NPU:
-            names, doing, why = (
-                list(self.npu_holders),
-                Fact.HAS_OPEN,
-                Evidence(Fact.NO_PROCESS_TIMES, device=device),
-            )
+            users, doing = dict.fromkeys(self.npu_holders, 1.0), Fact.HAS_OPEN
+            why = Evidence(Fact.NO_PROCESS_TIMES, device=device)
         elif blind := self.blind_spot:
-            names, doing, why = self._servers_at_work(), Fact.AT_WORK, blind
+            # A server whose time is recorded is not among those whose time is hidden.
+            servers = (
+                self.expected - {name for name, _ in self.engines}
+                if "unreadable" in self.untimed or not self.untimed_users
+                else frozenset()
+            )
+            users, doing, why = self._at_work(self.untimed_users | servers), Fact.AT_WORK, blind
         else:
             return []
-        return self._shared(device, share, names, doing, gauge, why) or [
+        return self._shared(device, share, users, doing, gauge, why) or [
             Load(None, device, share, (gauge, why))
         ]
 
-    def _shared(self, device: str, share: float, names: list[str], doing: Fact, *why: Evidence) -> list[Load]:
-        """Splits a load evenly among those that may be making it."""
+    def _shared(
+        self, device: str, share: float, users: Mapping[str, float], doing: Fact, *why: Evidence
+    ) -> list[Load]:
+        """Splits a load among those that may be making it, by their weights."""
+        whole = sum(users.values())
         return [
-            Load(name, device, share / len(names), (Evidence(doing, subject=name, device=device), *why))
-            for name in names
+            Load(name, device, share * weight / whole, (Evidence(doing, subject=name, device=device), *why))
+            for name, weight in users.items()
         ]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from latmond.core.units import MIB
+from latmond.detect.cause.gauges import LOW_CLOCK
 from latmond.detect.cause.host_load import HostLoad, Load
 from latmond.model.devices import CPU, REMOTE, SOC, DeviceKind, kind_of
 from latmond.model.evidence import Evidence, Fact
@@ -18,6 +19,8 @@ CPU_STALLED = 0.15
 CPU_FULL = 0.85
 CPU_SHARED = 0.5
 """From this share of the CPU on, threads begin to share cores."""
+HEAVY = 0.25
+"""A load of this share of any device slows the others too, since they share memory and power."""
 SPARED = 1 / 3
 """If prefill slowed by less than this share of decode's slowdown, memory is the limit, not compute."""
 HEAT = ("thermal", "prochot")
@@ -33,6 +36,8 @@ class Symptom:
     """The part of the added latency that was spent waiting for the device, where its clock tells."""
     shared_with: str | None = None
     """The LLM server that was probed, if it said that it had other requests."""
+    occasional: bool = False
+    """Most of the recent probes were not slow."""
 
 
 def _by(cause: Cause, host: HostLoad, loads: Sequence[Load], advice: str, *evidence: Evidence) -> Diagnosis:
@@ -43,7 +48,7 @@ def _by(cause: Cause, host: HostLoad, loads: Sequence[Load], advice: str, *evide
     if expected:
         advice = "Nothing is wrong: {} is doing the work that this machine is for."
     elif ranked and not culprit and ranked[0].device == CPU:
-        advice = "Look for a build or a script that starts many short-lived processes."
+        advice = "Look for indexing, a backup, or a build that starts many short-lived processes."
     elif ranked and not culprit:
         advice = "Look for the user of the device among the processes that latmond cannot see into."
     every = dict.fromkeys([*evidence, *(each for load in ranked[:3] for each in load.evidence)])
@@ -60,30 +65,65 @@ def _fault(symptom: Symptom, host: HostLoad) -> Diagnosis | None:
     return Diagnosis(Cause.DEVICE_FAULT, (fault,), advice)
 
 
-def _memory(_: Symptom, host: HostLoad) -> Diagnosis | None:
+def memory_evidence(host: HostLoad) -> tuple[Evidence, ...]:
+    """Where stalls are measured they alone count, since pages come back from zram at almost no cost."""
     evidence = []
-    if (stalled := host.stalled.get("memory", 0)) >= MEMORY_STALLED:
+    stalled = host.stalled.get("memory")
+    if stalled is not None and stalled < MEMORY_STALLED:
+        return ()
+    if stalled:
         evidence.append(Evidence(Fact.WAITING, stalled, subject="memory"))
-    if host.swap_in_bytes_per_second >= SWAPPING:
+    if host.paging_bytes_per_second:
+        evidence.append(Evidence(Fact.PAGING, host.paging_bytes_per_second))
+    elif host.swap_in_bytes_per_second >= SWAPPING:
         evidence.append(Evidence(Fact.SWAPPING, host.swap_in_bytes_per_second))
     if host.memory_pressure_level >= MACOS_CRITICAL:
         evidence.append(Evidence(Fact.MEMORY_CRITICAL))
+    return tuple(evidence)
+
+
+def _memory(_: Symptom, host: HostLoad) -> Diagnosis | None:
     advice = "Unload a model, shorten its context, or raise the memory limit that it runs under."
-    return Diagnosis(Cause.MEMORY_PRESSURE, tuple(evidence), advice) if evidence else None
+    return Diagnosis(Cause.MEMORY_PRESSURE, evidence, advice) if (evidence := memory_evidence(host)) else None
 
 
-def _limits(symptom: Symptom, host: HostLoad, *, hot: bool) -> list[Evidence]:
+def _limits(symptom: Symptom, host: HostLoad) -> list[Evidence]:
     return [
-        Evidence(Fact.HEAT_LIMIT if hot else Fact.POWER_LIMIT, share, subject=reason, device=device)
+        Evidence(
+            Fact.HEAT_LIMIT if reason in HEAT else Fact.POWER_LIMIT, share, subject=reason, device=device
+        )
         for (device, reason), share in sorted(host.throttled.items())
-        if share >= THROTTLED and device in (symptom.device, SOC) and (reason in HEAT) is hot
+        if share >= THROTTLED and device in (symptom.device, SOC)
     ]
 
 
+def _lost_clock(device: str, host: HostLoad) -> list[Evidence]:
+    hertz, top = host.clocks.get(device, (0, 0))
+    return (
+        [Evidence(Fact.LOW_CLOCK, hertz / 1e6, top / 1e6, device=device)] if hertz < LOW_CLOCK * top else []
+    )
+
+
 def _heat(symptom: Symptom, host: HostLoad) -> Diagnosis | None:
-    limits = _limits(symptom, host, hot=True)
-    advice = "Check the fans and the airflow, or choose a lower power mode."
-    return Diagnosis(Cause.THROTTLING, tuple(limits), advice) if limits else None
+    """These chips are built to work at their thermal limit, so being there under load is no fault."""
+    limits = [each for each in _limits(symptom, host) if each.fact is Fact.HEAT_LIMIT]
+    lost = _lost_clock(symptom.device, host)
+    loaded = host.loads() or host.light_work(symptom.device)
+    if not limits or (loaded and not lost and all(each.subject != "prochot" for each in limits)):
+        return None
+    return Diagnosis(
+        Cause.THROTTLING, (*limits, *lost), "Check the fans and the airflow, or choose a lower power mode."
+    )
+
+
+def _low_clock(symptom: Symptom, host: HostLoad) -> Diagnosis | None:
+    if _limits(symptom, host) or not (lost := _lost_clock(symptom.device, host)):
+        return None
+    advice = (
+        "No limit of heat or power explains that clock: check the power mode and the power supply,"
+        " and if both are right, switch the machine off and on."
+    )
+    return Diagnosis(Cause.LOW_CLOCK, tuple(lost), advice)
 
 
 def _quota(symptom: Symptom, host: HostLoad) -> Diagnosis | None:
@@ -105,8 +145,15 @@ def _contention(symptom: Symptom, host: HostLoad, *evidence: Evidence) -> Diagno
 
 def _queue(symptom: Symptom, host: HostLoad) -> Diagnosis | None:
     if symptom.device != CPU:
-        queued = (symptom.waiting_share or 0) >= 0.5
-        return _contention(symptom, host, Evidence(Fact.QUEUED, device=symptom.device)) if queued else None
+        if (symptom.waiting_share or 0) < 0.5:
+            return None
+        queued = Evidence(Fact.QUEUED, device=symptom.device)
+        if host.desktop_draws(symptom.device) and not host.loads(symptom.device):
+            evidence = queued, Evidence(Fact.DESKTOP, device=symptom.device)
+            return Diagnosis(
+                Cause.CONTENTION, evidence, "Nothing is wrong: the desktop needs the GPU too.", expected=True
+            )
+        return _contention(symptom, host, queued)
     if (stalled := host.stalled.get("cpu", 0)) >= CPU_STALLED:
         return _contention(symptom, host, Evidence(Fact.WAITING, stalled, subject="a CPU"))
     if "cpu" not in host.stalled and host.busy.get(CPU, 0) >= CPU_FULL:
@@ -118,6 +165,9 @@ def _bandwidth(symptom: Symptom, host: HostLoad) -> Diagnosis | None:
     decode, prefill = symptom.decode_ratio, symptom.prefill_ratio
     if not decode or not prefill or decode <= 1 or prefill - 1 >= SPARED * (decode - 1):
         return None
+    # The two can also part without any load, where they run on different units of the chip.
+    if not (host.loads() or host.blind_spot):
+        return None
     evidence = Evidence(Fact.DECODE_ALONE, decode, prefill)
     advice = "All devices share one memory bus, so run {} at another time."
     return _by(Cause.MEMORY_BANDWIDTH, host, host.suspects(), advice, evidence)
@@ -125,20 +175,29 @@ def _bandwidth(symptom: Symptom, host: HostLoad) -> Diagnosis | None:
 
 def _sharing(symptom: Symptom, host: HostLoad) -> Diagnosis | None:
     shared = symptom.device != CPU or host.busy.get(CPU, 0) >= CPU_SHARED
-    return _contention(symptom, host) if shared and host.loads(symptom.device) else None
+    hot = [each for each in _limits(symptom, host) if each.fact is Fact.HEAT_LIMIT]
+    return _contention(symptom, host, *hot) if shared and host.loads(symptom.device) else None
 
 
 def _power(symptom: Symptom, host: HostLoad) -> Diagnosis | None:
-    if not (limits := _limits(symptom, host, hot=False)):
+    if not (limits := _limits(symptom, host)):
         return None
-    advice = "All devices share one power budget: raise the power mode, or stop {}."
-    return _by(Cause.THROTTLING, host, host.suspects(), advice, *limits)
+    advice = "All devices share one budget of power and heat: raise the power mode, or stop {}."
+    return _by(Cause.THROTTLING, host, host.suspects(), advice, *limits, *_lost_clock(symptom.device, host))
 
 
 def _elsewhere(_: Symptom, host: HostLoad) -> Diagnosis | None:
     """Work on another device costs memory bandwidth and power even where no sensor shows that."""
     loads = host.loads()
-    return _by(Cause.CONTENTION, host, loads, "") if host.only_expected(loads) else None
+    if not (host.only_expected(loads) or any(load.share >= HEAVY for load in loads)):
+        return None
+    return _by(Cause.CONTENTION, host, host.suspects(), "Stop {}, or run it at another time.")
+
+
+def _short_request(symptom: Symptom, host: HostLoad) -> Diagnosis | None:
+    """It explains the odd probe that it overlaps, though not a slowdown that lasts."""
+    light = host.light_work(symptom.device) if symptom.occasional and not host.loads(symptom.device) else []
+    return _by(Cause.CONTENTION, host, light, "") if light else None
 
 
 def _other_requests(symptom: Symptom, _: HostLoad) -> Diagnosis | None:
@@ -160,7 +219,9 @@ def diagnose(symptom: Symptom, host: HostLoad) -> Diagnosis:
         _fault,
         _memory,
         _heat,
+        _low_clock,
         _quota,
+        _short_request,
         _queue,
         _bandwidth,
         _sharing,

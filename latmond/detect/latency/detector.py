@@ -93,7 +93,16 @@ class LatencyDetector:
         self._withdraw(HELD_BACK)
         return self.baseline
 
-    def observe(self, seconds: float, *, disturbed: bool = False, busy: bool = False) -> LatencyVerdict:
+    def dismiss(self) -> None:
+        """Ends the alarm now, because its cause is known to have gone."""
+        if self._incident:
+            self._incident = None
+            self._history.clear()
+            self.verdict = self._conclude(None)
+
+    def observe(
+        self, seconds: float, *, disturbed: bool = False, busy: bool = False, explained: bool = False
+    ) -> LatencyVerdict:
         """Judge one probe. If the host was `disturbed`, it and the few before it are not learned.
 
         While it is `busy` with expected work, probes teach only the baseline that was learned under load.
@@ -227,4 +236,6 @@ class LatencyDetector:
             evidence=tuple(evidence.values()),
             slow=slow,
             objective_missed=user_rules.missed,
+            age=self._incident.samples if self._incident else 0,
+            calm=self._incident.samples - self._incident.span if self._incident else 0,
         )
