@@ -38,18 +38,15 @@ def _symptom(monitor: CanaryMonitor, monitors: Collection[CanaryMonitor]) -> Sym
     )
 
 
-def _is_over(diagnosis: Diagnosis, device: str, host: HostLoad) -> bool:
-    """Whether the sensors have stopped showing what they showed. What they never showed cannot be over."""
-    if diagnosis.cause is Cause.UNKNOWN:
-        return False
+def _is_shown(diagnosis: Diagnosis, device: str, host: HostLoad) -> bool:
+    """Whether the sensors show it now, without the help of a probe."""
     now = diagnose(Symptom(device), host)
     if diagnosis.culprit:
-        loads = (*host.loads(), *host.loads(device))
-        return diagnosis.culprit not in {now.culprit, *(load.process for load in loads)}
-    # A clock can be judged only under load, and a probe alone shows the waiting and the bandwidth.
-    return (now.cause is Cause.UNKNOWN and diagnosis.cause in (Cause.THROTTLING, Cause.MEMORY_PRESSURE)) or (
-        diagnosis.cause is Cause.CONTENTION and now.cause is Cause.UNKNOWN and not host.blind_spot
-    )
+        return diagnosis.culprit in {
+            now.culprit,
+            *(load.process for load in (*host.loads(), *host.loads(device))),
+        }
+    return diagnosis.cause is now.cause is not Cause.UNKNOWN
 
 
 class CauseTracker:
@@ -64,7 +61,6 @@ class CauseTracker:
         self._load = HostLoadTracker(environments)
         self._votes: dict[PlannedCanary | None, CauseVote] = {}
         self._slow: dict[PlannedCanary, Symptom] = {}
-        self._over: set[PlannedCanary | None] = set()
         self._faulty: dict[str, bool] = {}
         self._sampled_at: float | None = None
 
@@ -81,7 +77,7 @@ class CauseTracker:
         return device == CPU and self.pressure.stalling and not self.host.only_expected(self.host.loads(CPU))
 
     def explains(self, device: str) -> bool:
-        """Whether the last sample shows a fault, or a load that is not expected, which would slow that device."""
+        """Whether the last sample shows a fault or an unexpected load that would slow that device."""
         return self._faulty.get(device, False)
 
     def on_probe(
@@ -97,8 +93,8 @@ class CauseTracker:
             self._load.fault(monitor.device, failed)
 
     def _dismiss(self, monitor: CanaryMonitor) -> None:
-        """With its cause gone, an alarm needs no more calm probes to clear than it took slow ones to raise."""
-        if monitor.canary in self._over and monitor.verdict.calm >= RATIO_WINDOW:
+        """With its cause gone, a few calm probes are enough to clear an alarm."""
+        if self._has_gone(monitor.canary) and monitor.verdict.calm >= RATIO_WINDOW:
             monitor.dismiss()
 
     def on_sampled(
@@ -118,7 +114,6 @@ class CauseTracker:
         self._faulty = {
             device: not (each.expected or each.cause is Cause.UNKNOWN) for device, each in seen.items()
         }
-        self._over.clear()
         self._vote(_HOST, Symptom(CPU), slow=self.pressure.high, suspect=self.pressure.suspect)
         for monitor in monitors:
             on_cpu, symptom = monitor.device == CPU, self._slow.get(monitor.canary)
@@ -147,19 +142,18 @@ class CauseTracker:
             self._votes.setdefault(key, CauseVote()).add(diagnose(symptom, self.host))
         elif not suspect:
             self._votes.pop(key, None)
-        if (
-            (vote := self._votes.get(key))
-            and vote.diagnosis
-            and _is_over(vote.diagnosis, symptom.device, self.host)
-        ):
-            self._over.add(key)
+        if (vote := self._votes.get(key)) and vote.diagnosis:
+            vote.on_sample(shown=_is_shown(vote.diagnosis, symptom.device, self.host))
+
+    def _has_gone(self, key: PlannedCanary | None) -> bool:
+        return key in self._votes and self._votes[key].gone
 
     def is_recovering(self, monitor: CanaryMonitor) -> bool:
-        return monitor.canary in self._over and bool(monitor.verdict.signals)
+        return self._has_gone(monitor.canary) and bool(monitor.verdict.signals)
 
-    def _diagnosis(self, key: PlannedCanary | None) -> Diagnosis | None:
+    def _diagnosis(self, key: PlannedCanary | None, *, slow: bool) -> Diagnosis | None:
         found = vote.diagnosis if (vote := self._votes.get(key)) else None
-        if found and key in self._over and not found.expected:
+        if found and self._has_gone(key) and not (slow or found.expected):
             gone = (
                 f"{found.culprit} has stopped or eased"
                 if found.culprit
@@ -171,10 +165,12 @@ class CauseTracker:
         return found
 
     def of_pressure(self) -> Diagnosis | None:
-        return self._diagnosis(_HOST) if self.pressure.evidence() else None
+        return self._diagnosis(_HOST, slow=self.pressure.high) if self.pressure.evidence() else None
 
     def of_canary(self, monitor: CanaryMonitor, monitors: Collection[CanaryMonitor]) -> Diagnosis | None:
         """None until a sample has covered one of its slow probes, since that may show expected work."""
         if monitor.canary in self._slow and monitor.canary not in self._votes:
             return None
-        return self._diagnosis(monitor.canary) or diagnose(_symptom(monitor, monitors), self.host)
+        return self._diagnosis(monitor.canary, slow=monitor.verdict.slow) or diagnose(
+            _symptom(monitor, monitors), self.host
+        )

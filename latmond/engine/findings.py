@@ -26,7 +26,9 @@ def _saturation(snapshot: Snapshot) -> Iterator[Finding]:
     for device, views in by_device.items():
         of_pressure = snapshot.pressure if device == CPU else None
         slowest = max(views, key=lambda view: view.slowdown_ratio or 0)
-        spans = list(filter(None, [*(view.span for view in views), of_pressure and snapshot.pressure_span]))
+        spans = list(
+            filter(None, [*(view.span for view in views), snapshot.pressure_span if of_pressure else None])
+        )
         span = Span(min(each.since for each in spans), max(each.until for each in spans)) if spans else None
         why = best_diagnosis(views, of_pressure)
         yield Finding(Kind.SATURATION, device, slowest.evidence, why, slowest.slowdown_ratio, span=span)

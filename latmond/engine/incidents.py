@@ -10,6 +10,7 @@ from latmond.model.records import RECENT_INCIDENTS, Incident, Kind, MemoryState
 from latmond.model.verdicts import Cause
 
 _INSTANT = (Kind.OOM_KILL, Kind.GPU_RESET, Kind.UNCLEAN_REBOOT)
+_NEED_A_CULPRIT = (Cause.CONTENTION, Cause.MEMORY_BANDWIDTH)
 SAME_INCIDENT_SECONDS = 300.0
 """Trouble that is back within this time, after a lull or a restart, is the same incident."""
 
@@ -30,15 +31,21 @@ def _incident(kind: Kind, event: Event) -> Incident:
 
 
 def _merged(known: Incident, seen: Incident) -> Incident:
-    """The account at the peak stands, unless it leaves open what another explains."""
+    """The account at the peak stands, unless it leaves open what another explains. The culprit is kept."""
 
     def rank(incident: Incident) -> tuple[bool, bool, float]:
-        return incident.cause != Cause.UNKNOWN, incident.culprit is not None, incident.peak or 0
+        complete = incident.culprit is not None or incident.cause not in _NEED_A_CULPRIT
+        return incident.cause != Cause.UNKNOWN, complete, incident.peak or 0
 
     best = max(known, seen, key=rank)
     peak = max(filter(None, (known.peak, seen.peak)), default=None)
     return replace(
-        known, ended=None, peak=peak, cause=best.cause, culprit=best.culprit, evidence=best.evidence
+        known,
+        ended=None,
+        peak=peak,
+        cause=best.cause,
+        culprit=best.culprit or known.culprit or seen.culprit,
+        evidence=best.evidence,
     )
 
 

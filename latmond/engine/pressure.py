@@ -8,8 +8,8 @@ from latmond.model.readings import Quantity, Values
 
 _THROTTLED_SHARE = 0.2
 _SAMPLES = 8
-# A canary's weights stay in RAM while a mapped model is read from disk again and again. Loading a model stalls
-# on memory for a while too, so that takes longer to count.
+# A canary's weights stay in RAM while a mapped model is read from disk again and again. Loading a model
+# stalls on memory for a while too, so that takes longer to count.
 _STALLS = {"cpu": ("a CPU", 0.4, 2, 2), "memory": ("memory", 0.2, 6, _SAMPLES)}
 
 

@@ -209,7 +209,7 @@ def test_a_pause_outlasts_a_restart_and_ends_by_itself(tmp_path, learned, monkey
     assert run.step(CALM, 6).summary.state is State.HEALTHY
 
 
-def test_a_worse_cause_replaces_a_culprit_and_a_nameless_one_does_not(tmp_path, learned):
+def test_a_worse_cause_replaces_the_first_and_the_culprit_is_kept(tmp_path, learned):
     stalled = (Q.CPU_CORES, 2), (Q.PRESSURE_RATIO, 0.3, "cpu")
     learned.step(SLOW, 10, pressure=sample(*stalled, (Q.PROCESS_CPU, 2, "ffmpeg")))
     learned.step(probe(0.05), 30, pressure=sample(*stalled))
@@ -217,7 +217,11 @@ def test_a_worse_cause_replaces_a_culprit_and_a_nameless_one_does_not(tmp_path, 
     assert (incident.cause, incident.culprit, incident.peak) == ("contention", "ffmpeg", pytest.approx(5))
     learned.step(probe(0.2), 30, pressure=sample((Q.PRESSURE_RATIO, 0.15, "memory")))
     [incident] = commands.incidents(tmp_path)
-    assert (incident.cause, incident.culprit, incident.peak) == ("memory_pressure", None, pytest.approx(20))
+    assert (incident.cause, incident.culprit, incident.peak) == (
+        "memory_pressure",
+        "ffmpeg",
+        pytest.approx(20),
+    )
 
 
 def test_an_incident_gives_each_reading_once(tmp_path, learned):
@@ -256,15 +260,15 @@ def test_an_oom_kill_after_a_clean_stop_has_no_readings_and_no_victim(tmp_path, 
     assert incident.memory == MemoryState()
 
 
-@pytest.mark.parametrize(("pid", "incidents"), [(7, 1), (8, 2)])
-def test_a_leak_is_one_incident_through_a_lapse_of_its_sensor(tmp_path, pid, incidents):
+@pytest.mark.parametrize("pid", [7, 8])
+def test_a_leak_is_one_incident_through_a_lapse_of_its_sensor_or_a_restart(tmp_path, pid):
     run = Recording(tmp_path)
     for count in range(500):
         use = MemoryUse("app", GIB + count * MIB, None, frozenset({(7 if count < 250 else pid, 1.5)}))
         run.step(processes=TimeoutError() if count == 250 else sample(uses=[use]))
     found = commands.incidents(tmp_path)
-    assert (len(found), found[0].ended) == (incidents, None)
-    assert run.snapshot.history.counts[Kind.LEAK] == incidents
+    assert (len(found), found[0].ended) == (1, None)
+    assert run.snapshot.history.counts[Kind.LEAK] == 1
 
 
 def app(count):
@@ -290,7 +294,7 @@ def test_a_leak_whose_process_is_gone_ended_when_it_went(tmp_path, logged):
     run = Recording(tmp_path)
     seen = [run.step(processes=app(count) if count < 250 else sample()) for count in range(270)]
     assert events(logged, "leak") == ["leak detected", "leak no longer seen"]
-    assert [incident.ended for incident in commands.incidents(tmp_path)] == [seen[250].timestamp]
+    assert [incident.ended for incident in commands.incidents(tmp_path)] == [seen[249].timestamp]
 
 
 def test_the_history_of_a_missing_subject_outlasts_restarts(tmp_path):

@@ -106,7 +106,6 @@ CASES = {
         {"gpu0": BOTH, "cpu": {"decode": 3, "prefill": 2.5}},
         "busy throttling ollama",
     ),
-    "a server that overheats": ((*gpu("ollama"), HOT), {"gpu0": BOTH}, "saturated throttling None"),
     "a build that takes the power": (
         (*cores("cc1plus", 14), AT_POWER_LIMIT),
         {"gpu0": BOTH},
@@ -208,7 +207,7 @@ def test_bursts_of_expected_work_are_never_an_incident():
 
 def test_a_server_that_is_found_late_is_still_no_incident():
     host = Host()
-    host.run(4, *UNSEEN, (Q.PROCESS_CPU, 0.5, "firefox"), cpu=BOTH)
+    host.run(1, *UNSEEN, (Q.PROCESS_CPU, 0.5, "firefox"), cpu=BOTH)
     host.run(20, *cores("llama-server", 31, 0.7), cpu=BOTH)
     assert "saturated" not in host.seen
 

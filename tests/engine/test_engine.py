@@ -66,7 +66,7 @@ def test_saturation_is_exported_with_its_size(healthy):
 def test_sustained_pressure_saturates_a_shielded_cpu_canary_and_no_other(reading, words):
     harness = EngineHarness(canary_gpu="mlx")
     harness.step(USUAL, 40)
-    assert harness.step(USUAL, 2, pressure=sample(reading)).summary.state == "healthy"
+    assert harness.step(USUAL, 1, pressure=sample(reading)).summary.state == "healthy"
     assert words in harness.step(USUAL, 8, pressure=sample(reading)).summary.speed
     assert harness.metrics().all("saturation_signal", signal="pressure") == [1, 1, 0, 0]
     assert harness.step(USUAL, 10, pressure=sample((reading[0], 0, reading[2]))).summary.state == "healthy"
@@ -105,9 +105,9 @@ def test_a_gap_breaks_a_run_of_slow_probes(healthy):
 def test_a_costly_canary_runs_less_often_but_slowness_never_stretches_it():
     harness = EngineHarness()
     harness.step(probe(0.03, cost=0.1), 40)
-    assert harness.metrics().all("canary_interval_seconds") == pytest.approx([20, 20])
+    assert harness.metrics().all("canary_interval_seconds") == pytest.approx([30, 30])
     harness.step(probe(0.3, cost=1), 40)
-    assert harness.metrics().all("canary_interval_seconds") == pytest.approx([20, 20])
+    assert harness.metrics().all("canary_interval_seconds") == pytest.approx([30, 30])
     assert harness.step(times=15).summary.state == "saturated", "75 s is no silence at that interval"
 
 

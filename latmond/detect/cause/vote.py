@@ -27,7 +27,16 @@ class CauseVote:
 
     def __init__(self) -> None:
         self.diagnosis: Diagnosis | None = None
+        self.gone = False
+        """The sensors showed that cause, and no longer do. What they never showed cannot be seen to go."""
+        self._shown: set[tuple[Cause, str | None]] = set()
         self._votes: deque[Diagnosis] = deque(maxlen=VOTES)
+
+    def on_sample(self, *, shown: bool) -> None:
+        assert self.diagnosis
+        account = self.diagnosis.cause, self.diagnosis.culprit
+        self._shown = {account} if shown else self._shown
+        self.gone = not shown and account in self._shown
 
     def add(self, vote: Diagnosis) -> None:
         self._votes.append(vote)
