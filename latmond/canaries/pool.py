@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection
 from dataclasses import asdict, replace
 
+from latmond.canaries.warm_up import Run
 from latmond.children.supervisor import Child, ChildError, Message
 from latmond.core.backoff import Backoff
 from latmond.model.probes import Canary, CanaryError, Failure, Probe, Reason
@@ -83,6 +84,17 @@ class Pool:
                 probe = replace(probe, cost_seconds=probe.cost_seconds + loading)
         backoff.succeeded(self._clock())
         return probe
+
+    async def trace(self, canary: Canary, seconds: float, timeout: float) -> list[Run]:
+        """Time each run for that long, of a resident canary that has been probed. Raises CanaryError."""
+        worker = self._worker(canary)
+        async with worker.lock, self.turn:
+            try:
+                reply = await worker.ask({"trace": canary.name, "seconds": seconds}, timeout)
+            except ChildError as error:
+                reason = Reason.TIMEOUT if error.kind == "timeout" else Reason.CRASHED
+                raise CanaryError(reason, str(error)) from error
+        return [Run(*run) for run in reply["runs"]]
 
     def reset_backoff(self, canary: Canary) -> None:
         """Call it when a probe is discarded, so that its failure does not delay the next one."""

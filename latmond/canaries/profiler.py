@@ -34,6 +34,7 @@ class Profiler:
         own = self._canary.backend == "python"
         self._load: Callable[[Canary], LoadedModel] = FunctionModel if own else loader(self._canary)
         loading, model = self._load_seconds(), self._model
+        model.prepare()
         began = time.perf_counter()
         model.run()
         first = time.perf_counter() - began
@@ -53,6 +54,7 @@ class Profiler:
         clock, run = time.perf_counter, self._model.run
         starts, lengths, origin = list[float](), list[float](), clock()
         while True:
+            self._model.prepare()
             began = clock()
             run()
             ended = clock()

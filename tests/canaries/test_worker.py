@@ -1,4 +1,5 @@
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -23,12 +24,32 @@ class Scripted(LoadedModel):
         self.clock.now += 0.001
 
 
-def test_a_probe_is_a_wake_up_then_the_mean_of_five_milliseconds_of_runs():
-    model = Scripted(0.130, 0.001, 0.001, 0.001, 0.009, 99)
-    probe = worker.probe(model, model.clock)
+def test_a_probe_is_a_wake_up_a_warm_up_then_the_mean_of_five_milliseconds_of_runs():
+    model = Scripted(0.130, 0.080, 0.001, 0.001, 0.001, 0.009, 99)
+    probe = worker.probe(model, clock=model.clock)
     assert (probe.wakeup_seconds, probe.latency_seconds) == pytest.approx((0.130, 0.003))
-    assert probe.cost_seconds == pytest.approx(0.143)
+    assert probe.cost_seconds == pytest.approx(0.223)
     assert model.seconds == [99]
+
+
+def test_preparing_a_run_costs_time_but_is_no_latency():
+    class Prepared(Scripted):
+        def prepare(self):
+            self.clock.now += 0.01
+
+    model = Prepared(0.3, 0.003, 0.003)
+    probe = worker.probe(model, clock=model.clock)
+    assert (probe.wakeup_seconds, probe.latency_seconds) == pytest.approx((0.3, 0.003))
+    assert probe.cost_seconds == pytest.approx(0.337)
+
+
+def test_on_a_mac_a_worker_asks_for_user_initiated_service(monkeypatch):
+    asked = []
+    library = SimpleNamespace(pthread_set_qos_class_self_np=lambda *arguments: asked.append(arguments))
+    monkeypatch.setattr(worker, "sys", SimpleNamespace(platform="darwin"))
+    monkeypatch.setattr(worker, "ctypes", SimpleNamespace(CDLL=lambda _: library))
+    worker.loader(Canary("p", "numpy", "cpu", "prefill"))
+    assert asked == [(0x19, 0)]
 
 
 def test_decode_is_bound_by_memory_and_prefill_by_compute():

@@ -1,10 +1,11 @@
 """What keeps a Mac's GPU or Neural Engine out of sight or below its best, each with its fix."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from latmond.admin.doctor import Finding
 from latmond.core.units import GIB, MIB, format_size
+from latmond.llm.discovery import Server
 from latmond.model.devices import CPU, FIRST_GPU, FIRST_NPU, SOC, devices_in
 from latmond.model.readings import Quantity as Q
 from latmond.model.readings import Values, value_of
@@ -49,9 +50,13 @@ def apple_advice(values: Values, machine: str) -> Iterator[Finding]:
             "The CPU's energy counter stood still. macOS 27 seldom updates it, or the Neural Engine's.",
             "Nothing to do: their power is left out while it is stale, and no verdict depends on it.",
         )
-    if hidden := value_of(values, Q.PROCESSES_UNREADABLE):
+
+
+def hidden_servers(servers: Iterable[Server], uid: int) -> Iterator[Finding]:
+    """Every Mac has other users' processes, and only an LLM server among them is worth a word."""
+    for name in sorted({server.name for server in servers if uid not in (0, server.uid)}):
         yield Finding(
             "note",
-            f"{hidden:.0f} processes belong to other users, so their memory is hidden.",
+            f"{name} belongs to another user, so its memory and CPU time are hidden.",
             "Run latmond as the user who runs your models.",
         )

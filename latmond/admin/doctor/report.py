@@ -2,6 +2,7 @@
 
 import asyncio
 import importlib.util
+import os
 import platform
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -9,7 +10,7 @@ from typing import Any
 
 from latmond import __version__
 from latmond.admin.doctor import Finding
-from latmond.admin.doctor.apple import apple_advice, neural_engine_tops
+from latmond.admin.doctor.apple import apple_advice, hidden_servers, neural_engine_tops
 from latmond.admin.doctor.linux import linux_advice
 from latmond.admin.doctor.llm import examine_llms, unwatched_servers
 from latmond.canaries.pool import Pool
@@ -35,7 +36,6 @@ _RATE_SECONDS = 0.25
 _TIMEOUT_SECONDS = 10
 _USUAL_FIX = "Check the runtime's installation, and the canary's settings."
 _FIXES = {
-    Reason.UNAVAILABLE: "Put that right, or turn the canary off. Then run `latmond doctor` again.",
     Reason.TIMEOUT: "If it was compiling, raise `canary.load_timeout`; else see the kernel's log.",
     Reason.CRASHED: "Look for an out-of-memory kill or a driver fault in the kernel's log.",
     Reason.BAD_MODEL: "Check the file, and the canary's `axes`.",
@@ -99,8 +99,11 @@ def _failures(sensors: list[Json], canaries: Mapping[Canary, Probe | Failure]) -
         if isinstance(outcome, Failure):
             failed.setdefault((canary.device, outcome), []).append(canary.name)
     for (device, failure), names in failed.items():
-        cause = f"{' and '.join(names)} cannot run on {device}: {failure.detail.rstrip('.')}."
-        yield Finding("problem", cause, _FIXES.get(failure.reason or Reason.ERROR, _USUAL_FIX))
+        why, fix = failure.detail, _FIXES.get(failure.reason or Reason.ERROR, _USUAL_FIX)
+        if failure.reason is Reason.UNAVAILABLE and "; " in why:  # Such a message ends with its own fix.
+            why, _, advice = why.rpartition("; ")
+            fix = f"{advice[:1].upper()}{advice[1:]}."
+        yield Finding("problem", f"{' and '.join(names)} cannot run on {device}: {why.rstrip('.')}.", fix)
 
 
 def _unwatched(devices: Iterable[str], canaries: list[Canary], on_mac: bool) -> Iterator[Finding]:
@@ -149,7 +152,10 @@ def examine(
     probes = asyncio.run(_run_canaries(canaries, settings, values, progress))
     findings += [*_failures(sensors, probes), *_moved(probes), *_unwatched(present, canaries, on_mac)]
     llms, costs = asyncio.run(examine_llms(targets := plan_llms(loaded)))
-    findings += [*costs, *unwatched_servers(local_servers(), targets)]
+    servers = local_servers()
+    findings += [*costs, *unwatched_servers(servers, targets)]
+    if on_mac:
+        findings += hidden_servers(servers, os.geteuid())
     return {
         "version": __version__,
         "system": f"{platform.system()} {platform.release()} {platform.machine()}",

@@ -34,6 +34,9 @@ class LoadedModel(ABC):
     operations: Mapping[str, int] = MappingProxyType({})
     signature: Mapping[str, Sequence[Mapping[str, Any]]] = MappingProxyType({})
 
+    def prepare(self) -> None:  # noqa: B027 - most runtimes have nothing to prepare
+        """Do the host's work for the next run now, so that it is not timed. Calling it is optional."""
+
     @abstractmethod
     def run(self) -> float | None:
         """One inference, to completion. Returns its seconds on the device, if that has a clock."""

@@ -21,7 +21,8 @@ def _device(name: str) -> mx.Device:
         return mx.Device(mx.cpu)
     # `mx.metal.is_available()` is true in every Mac build, even where Metal fails to open.
     if (index := int(name.removeprefix(DeviceKind.GPU))) >= mx.device_count(mx.gpu):
-        raise CanaryError(Reason.UNAVAILABLE, f"MLX finds no {name}")
+        fix = "use a build of MLX for this GPU, or set `canary.gpu` to `vulkan` (on Linux) or `off`"
+        raise CanaryError(Reason.UNAVAILABLE, f"MLX finds no {name}; {fix}")
     return mx.Device(mx.gpu, index)
 
 

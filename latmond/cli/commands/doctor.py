@@ -14,17 +14,25 @@ from latmond.core.text import MESSAGE_LIMIT, clean
 Capture = Annotated[
     Path | None, option("FILE", "Also save every sensor's raw inputs, without private names, to a new file.")
 ]
+Ramp = Annotated[
+    bool, typer.Option("--ramp", help="Instead, measure how long each device takes to reach full speed.")
+]
 
 
 def doctor(
-    ctx: typer.Context, config: ConfigFile = None, capture: Capture = None, as_json: AsJson = False
+    ctx: typer.Context,
+    config: ConfigFile = None,
+    capture: Capture = None,
+    ramp: Ramp = False,
+    as_json: AsJson = False,
 ) -> None:
     """Try every sensor and canary once, and give any fix. Exits with 1 on a problem."""
     from rich.console import Console
 
     from latmond.admin.capture.file import save_capture
+    from latmond.admin.doctor.ramp import measure_ramps
     from latmond.admin.doctor.report import examine
-    from latmond.cli.views.doctor import render
+    from latmond.cli.views.doctor import render, render_ramps
     from latmond.cli.views.output import plain
     from latmond.settings.plan import sensor_options
 
@@ -38,9 +46,11 @@ def doctor(
         canaries_paused("doctor", state_dir, config),
         Console(stderr=True).status("Reading sensors") as spinner,
     ):
-        report = examine(loaded, lambda step: spinner.update(plain(step)))
+        report = (measure_ramps if ramp else examine)(loaded, lambda step: spinner.update(plain(step)))
     if as_json:
         print(json.dumps(report, indent=2))
     else:
-        Console().print(render(report))
+        Console().print((render_ramps if ramp else render)(report))
+    if ramp:
+        raise typer.Exit(int(not report["ramps"] or any("failed" in row for row in report["ramps"])))
     raise typer.Exit(int(any(finding["severity"] == "problem" for finding in report["findings"])))

@@ -76,9 +76,33 @@ def _parts(report: Json) -> Iterator[RenderableType]:
         severity = finding["severity"]
         yield Group("", plain(f"{severity.capitalize()}:", _STYLES[severity]) + " " + plain(finding["cause"]))
         yield from (Padding(plain(line), (0, 0, 0, 2), expand=False) for line in finding["fix"].split("\n"))
+    if any(row["state"] == "ok" for row in report["canaries"]):
+        yield Group("", plain("To measure how fast this machine's clocks rise, run `latmond doctor --ramp`."))
     count = sum(finding["severity"] == "problem" for finding in report["findings"])
     yield Group("", plain(f"{count or 'No'} problem{'' if count == 1 else 's'} found.", "bold"))
 
 
 def render(report: Json) -> RenderableType:
     return Group(*_parts(report))
+
+
+def _ramp_parts(report: Json) -> Iterator[RenderableType]:
+    yield plain(f"latmond {report['version']} on {report['system']}")
+    for row in report["ramps"]:
+        lines = [trial["summary"] for trial in row.get("trials", ())]
+        if row.get("failed") == "timeout":
+            lines.append("Time ran out. To measure fewer canaries, add `--canary.cpu off`.")
+        elif "failed" in row:
+            lines.append(f"It could not run ({row['failed']}). `latmond doctor` tells why.")
+        yield Group("", plain(f"{row['model']} on {row['device']}, with {row['backend']}:", "bold"))
+        yield from (Padding(plain(line), (0, 0, 0, 2), expand=False) for line in lines)
+    advice = (
+        "Other load disturbs this, so measure an idle machine. To send us the figures, run "
+        "`latmond doctor --ramp --json > ramp.json`. That file holds no host name, user name or path."
+    )
+    nothing = "There is nothing to measure, because the settings turn off every built-in canary."
+    yield Group("", plain(advice if report["ramps"] else nothing))
+
+
+def render_ramps(report: Json) -> RenderableType:
+    return Group(*_ramp_parts(report))

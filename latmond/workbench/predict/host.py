@@ -4,6 +4,7 @@ import asyncio
 import math
 import os
 import statistics
+import sys
 import time
 
 import psutil
@@ -14,6 +15,7 @@ from latmond.core.units import MIB
 from latmond.model.devices import CPU, FIRST_GPU
 from latmond.model.probes import Canary, Failure
 from latmond.model.readings import Quantity, Values, value_of
+from latmond.sensors.host.system import sysctl
 from latmond.workbench.predict.devices import DeviceSpec
 
 _SECONDS, _LEAST_PROBES, _TIMEOUT = 0.7, 4, 60
@@ -21,11 +23,18 @@ _MOST_WORKERS, _WORKER_BYTES = 8, 400 * MIB
 """Eight cores fill the memory bus of a desktop. A worker needs about half of these bytes."""
 
 
+def _performance_cores() -> int | None:
+    """None unless this is a Mac. A model's threads wait for each other, so efficiency cores add nothing."""
+    count = sysctl("hw.perflevel0.physicalcpu") if sys.platform == "darwin" else None
+    return int(count) if count else None
+
+
 def usable_cores(values: Values) -> int:
     """Physical ones, as llama.cpp uses, within this process's affinity and its cgroup's quota."""
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else math.inf
     quota = value_of(values, Quantity.CGROUP_CPU_LIMIT) or math.inf
-    return max(1, int(min(psutil.cpu_count(logical=False) or os.cpu_count() or 1, allowed, quota)))
+    cores = _performance_cores() or psutil.cpu_count(logical=False) or os.cpu_count() or 1
+    return max(1, int(min(cores, allowed, quota)))
 
 
 async def _probe(pool: Pool, canary: Canary) -> float:
@@ -72,6 +81,8 @@ def measure_host(values: Values, free_bytes: float | None, gpu_backend: str | No
         cores = usable_cores(values)
         workers = min(cores, _MOST_WORKERS, int((free_bytes or _WORKER_BYTES) // _WORKER_BYTES))
         bandwidth, flops = asyncio.run(_measure("numpy", CPU, workers))
-        flops *= cores / workers
+        # On a Mac, numpy multiplies on a matrix unit that a cluster's cores share, so more cores add little.
+        if sys.platform != "darwin":
+            flops *= cores / workers
         note = f"Measured on {workers} of {cores} CPU cores at once. Other load lowers the figures."
     return DeviceSpec(name="host", bandwidth_gb_per_second=bandwidth / 1e9, tflops=flops / 1e12, note=note)

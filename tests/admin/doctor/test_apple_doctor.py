@@ -7,6 +7,7 @@ from latmond.admin.doctor import report as doctor
 from latmond.admin.doctor.apple import apple_advice
 from latmond.cli.views.doctor import render
 from latmond.core.units import GIB
+from latmond.llm.discovery import Server
 from latmond.model.probes import Canary
 from latmond.sensors.apple.ioreg import IOREG
 from latmond.settings.load import load
@@ -44,9 +45,16 @@ def test_what_holds_it_back_comes_with_a_fix():
     for expected in (
         "iogpu.wired_limit_mb=40960",
         "Low Power Mode is on",
-        "1 processes belong to other users",
     ):
         assert expected in words(examine(mac))
+
+
+@pytest.mark.parametrize(("me", "owner", "told"), [(501, 502, True), (501, 501, False), (0, 502, False)])
+def test_other_users_are_mentioned_only_for_a_hidden_llm_server(monkeypatch, me, owner, told):
+    monkeypatch.setattr(doctor.os, "geteuid", lambda: me)
+    monkeypatch.setattr(doctor, "local_servers", lambda: [Server("ollama", owner, 2**22 + 1, ())])
+    shown = words(examine(Mac()))
+    assert ("ollama belongs to another user" in shown) == ("the user who runs your models" in shown) == told
 
 
 def test_a_failing_source_is_a_problem_and_the_rest_is_still_shown():

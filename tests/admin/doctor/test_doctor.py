@@ -158,7 +158,7 @@ def test_a_gpu_without_a_vulkan_driver(host):
     finding = json.loads(result.stdout)["findings"][0]
     assert result.returncode == 1
     assert finding["cause"].startswith("decode and prefill cannot run on gpu0: Vulkan finds no gpu0")
-    assert "install libvulkan1 and mesa-vulkan-drivers" in finding["cause"]
+    assert finding["fix"].startswith("Install libvulkan1 and mesa-vulkan-drivers")
 
 
 @linux_only  # A Mac is told of the `coreml` extra.
@@ -174,3 +174,4 @@ def test_no_canary_starts_when_memory_is_nearly_gone(host):
     report = doctor.examine(load(flags=flags(host) | {"canary.cpu": "numpy"}))
     assert {row["state"] for row in report["canaries"]} == {"failed"}
     assert "only 256 MiB of memory left" in report["findings"][0]["cause"]
+    assert report["findings"][0]["fix"] == "Free some, or lower `canary.min_available`."

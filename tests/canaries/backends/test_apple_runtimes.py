@@ -45,7 +45,8 @@ def test_mlx_is_tried_again_in_a_new_process_until_metal_is_there(tmp_path, monk
         return early, late
 
     early, late = asyncio.run(main())
-    assert early == Failure("unavailable", "MLX finds no gpu0")
+    assert early.reason == "unavailable"
+    assert early.detail.startswith("MLX finds no gpu0; use a build of MLX")
     assert isinstance(late, Probe), late
 
 

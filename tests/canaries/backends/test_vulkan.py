@@ -197,6 +197,17 @@ def test_ticks_are_scaled_by_their_period_and_an_unknown_period_gives_no_time(la
     assert unknown == [None, None]
 
 
+def test_a_prepared_run_records_no_commands(lavapipe):
+    assert in_child("""
+        model = load(SMALL[0])
+        model.prepare()
+        model._record = None
+        seconds = model.run()
+        model.check()
+        print(json.dumps(seconds > 0))
+    """)
+
+
 def test_memory_and_handles_stay_flat(lavapipe):
     before, after = in_child("""
         model, me = load(Shape(tokens=64, width=64, hidden=64, blocks=1)), psutil.Process()

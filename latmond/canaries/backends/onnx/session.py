@@ -103,7 +103,8 @@ def open_session(canary: Canary, path: Path, trace: Path | None = None) -> Any:
             ) from error
         # The binding's own RuntimeError and ValueError come from setting the provider up.
         if type(error) in (RuntimeError, ValueError):
-            raise CanaryError(Reason.UNAVAILABLE, f"{provider} failed to start: {text}") from error
+            fix = "check its driver, and the canary's `provider_options`"
+            raise CanaryError(Reason.UNAVAILABLE, f"{provider} failed to start: {text}; {fix}") from error
         raise CanaryError(Reason.BAD_MODEL, f"cannot load {path.name} as an ONNX model: {text}") from error
     session.disable_fallback()
     if provider not in session.get_providers():

@@ -74,7 +74,7 @@ class VulkanModel(LoadedModel):
             self._queries = device.create_query_set(type="timestamp", count=2)
         self._stamps = device.create_buffer(size=16, usage=_Usage.QUERY_RESOLVE | _Usage.COPY_SRC)
         self._receipt = device.create_buffer(size=16, usage=_Usage.COPY_DST | _Usage.MAP_READ)
-        self._commands = self._record()
+        self._commands: Any = None
 
     def _storage(self, floats: int) -> Any:
         usage = _Usage.STORAGE | _Usage.COPY_SRC | _Usage.COPY_DST
@@ -130,9 +130,14 @@ class VulkanModel(LoadedModel):
         encoder.copy_buffer_to_buffer(self._stamps, 0, self._receipt, 0, 16)
         return encoder.finish()
 
+    def prepare(self) -> None:
+        if self._commands is None:
+            self._commands = self._record()
+
     def run(self) -> float | None:
-        self.handle.queue.submit([self._commands])
-        self._commands = self._record()  # While the device works, so that it adds little to the latency.
+        self.prepare()
+        commands, self._commands = self._commands, None  # They can be submitted only once.
+        self.handle.queue.submit([commands])
         # Mapping blocks on the submit's fence, with no sleeps. Plain READ would submit a second time.
         self._receipt.map_sync("READ_NOSYNC")
         began, ended = self._receipt.read_mapped().cast("Q")
