@@ -87,7 +87,7 @@ def main() -> None:
         "baseline",
         (latency, "A long incident", calm * 10 + [1.5] * 3000 + calm * 10),
         (latency, "Slow creep", ramp(1, 1.2, 8000), 1200),
-        (latency, "A start during an incident", [3] * 200 + calm * 6 + [3] * 80, 0),
+        (latency, "A fast spell", calm * 5 + [0.5] * 200 + calm * 5),
     )
     save(
         "level",

@@ -12,6 +12,10 @@ def noisy(factors, noise=0.02, seed=0):
     return [BASE * factor * rng.lognormvariate(0, noise) for factor in factors]
 
 
+def ramp(start, end, count):
+    return [start + (end - start) * i / count for i in range(count)]
+
+
 def feed(detector, samples, **options):
     return [detector.observe(sample, **options) for sample in samples]
 

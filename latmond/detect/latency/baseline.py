@@ -3,7 +3,9 @@
 import math
 from bisect import bisect_right
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import median
 from typing import Any, Self
 
 from latmond.core.stats import clamp, quantile, spread
@@ -18,12 +20,14 @@ SETTLED = 150  # with fewer samples the baseline is provisional
 HELD_BACK = 5  # samples that wait to be learned, since a disturbance is noticed a little after it starts
 HELD_BACK_SHARE = 0.1  # a longer history holds back this share of its length, to keep out a slow ramp
 MAX_WAITING = 200
+MAX_KEPT = 24  # earlier levels, which is enough for a clock that varies fivefold
 REFIT_SHARE = 0.04  # the thresholds are fitted again once this share of the samples is new
 
 SLOW_SPREADS = 1.3  # a probe is slow this many spreads above the median
 SLOW_RANGE = (math.log(1.1), math.log(1.45))
 TAIL = 0.98  # the slow threshold also clears this quantile, for devices that have slow bursts
 PROVISIONAL_SLOW = math.log(2.0)
+EXPLAINED_SLOW = math.log(1.4)  # any baseline can tell this much, once the sensors show a cause
 STEADY_SPREAD = 0.08  # a device that varies less than this can be trusted after a short history
 STEADY_SAMPLES = 40  # it takes this many samples to show that
 MIN_STEP = math.log(1.2)  # a smaller change counts only if it lasts
@@ -44,6 +48,12 @@ class Thresholds:
     slow: float
     step: float
     """A slowdown beyond this raises an alarm within a few probes."""
+    lasting: float
+    """A slowdown beyond this raises an alarm if it lasts. It is below `slow` only while provisional."""
+    explained: float
+    """A probe beyond this counts in full towards an alarm while the sensors show a cause."""
+    creep: float
+    """A steady rise by this much raises an alarm, however young the baseline is."""
     stall: float
     lone_stall: float
     """A stall that does not follow another counts towards an alarm only beyond this."""
@@ -67,6 +77,16 @@ def _stored_level(steps: object) -> float:
     return steps / STATE_STEPS
 
 
+def _stored_samples(state: object, limit: int) -> list[float]:
+    if not isinstance(state, list) or len(state) > limit:
+        raise ValueError("the stored baseline is malformed")
+    return [_stored_level(each) for each in state]
+
+
+def _steps(values: Sequence[float]) -> list[int]:
+    return [round(value * STATE_STEPS) for value in values]
+
+
 class Baseline:
     """The latest healthy samples. Each waits before it is learned, so that it can still be withdrawn."""
 
@@ -79,6 +99,8 @@ class Baseline:
         self._unfitted = 0
         self._sensitivity = 1.0
         self._ceiling: float | None = None
+        self._kept: dict[float, list[float]] = {}
+        """Each level that it has had, with samples that show how probes varied there."""
 
     @property
     def pinned(self) -> bool:
@@ -89,16 +111,23 @@ class Baseline:
         """What is learned, fit for JSON. Samples that still wait are left out."""
         return {
             "version": STATE_VERSION,
-            "learned": [round(value * STATE_STEPS) for value in self._learned],
+            "learned": _steps(self._learned),
             "ceiling": None if self._ceiling is None else round(self._ceiling * STATE_STEPS),
             "under_load": self.under_load,
+            "kept": [_steps([level, *samples]) for level, samples in self._kept.items()],
         }
 
     @classmethod
     def restore(cls, state: object) -> Self:
         """The baseline that `state()` described. Raises ValueError for anything else."""
         match state:
-            case {"version": version, "learned": list(learned), "ceiling": ceiling, "under_load": bool(load)}:
+            case {
+                "version": version,
+                "learned": list(learned),
+                "ceiling": ceiling,
+                "under_load": bool(load),
+                **rest,
+            }:
                 if type(version) is not int or version != STATE_VERSION or len(learned) > CAPACITY:
                     raise ValueError("the stored baseline is of another version")
             case _:
@@ -106,9 +135,60 @@ class Baseline:
         baseline = cls(under_load=load)
         baseline._learned.extend(map(_stored_level, learned))
         baseline._ceiling = None if ceiling is None else _stored_level(ceiling)
+        kept = rest.get("kept", [])
+        if not isinstance(kept, list) or len(kept) > MAX_KEPT:
+            raise ValueError("the stored baseline is malformed")
+        for each in kept:
+            if len(values := _stored_samples(each, 1 + SETTLED)) <= FIRST_VERDICT - HELD_BACK:
+                raise ValueError("the stored baseline is malformed")
+            baseline._kept[values[0]] = values[1:]
         if len(learned) + HELD_BACK >= FIRST_VERDICT:
             baseline._fit()
         return baseline
+
+    @property
+    def slowest(self) -> float:
+        """The slowest level that it has had."""
+        return max([*self._kept, self.thresholds.level if self.thresholds else -LOG_LIMIT])
+
+    def replaced_by(self, samples: Sequence[float]) -> "Baseline":
+        """A baseline of these samples, which keeps this one's levels to return to."""
+        fresh = Baseline()
+        fresh._kept, fresh._sensitivity = dict(self._kept), self._sensitivity
+        for value in samples:
+            fresh.offer(value)
+        return fresh
+
+    def returned_to(self, latest: Sequence[float]) -> "Baseline | None":
+        """The earlier, slower baseline that all but one of these probes fit, if there is one."""
+        if not self.thresholds:
+            return None
+        middle, floor = median(latest), self.thresholds.level + CLEAR_SHARE * self.thresholds.lasting
+        slower = [level for level in self._kept if level > floor]
+        if not slower or middle <= floor:
+            return None
+        level = min(slower, key=lambda each: abs(each - middle))
+        samples = self._kept[level]
+        tolerance = clamp(spread(sorted(samples)), SLOW_RANGE[0], MIN_STEP)
+        if sum(abs(value - level) > tolerance for value in latest) > 1:
+            return None
+        earlier, shift = self.replaced_by([]), level - median(samples)
+        earlier._learned.extend(clamp(value + shift, -LOG_LIMIT, LOG_LIMIT) for value in samples)
+        earlier._ceiling = None if self._ceiling is None else max(self._ceiling, level)
+        earlier._fit()
+        return earlier
+
+    def unlearn(self, count: int) -> None:
+        """Forget the latest samples and the levels that they led to. A pinned level stays."""
+        if self.pinned:
+            return
+        count -= len(self._waiting)
+        self._waiting.clear()
+        for _ in range(min(count, len(self._learned) + HELD_BACK - FIRST_VERDICT)):
+            self._learned.pop()
+        middle = median(self._learned)
+        self._kept = {level: samples for level, samples in self._kept.items() if level <= middle}
+        self._fit()
 
     def tune(self, sensitivity: float) -> None:
         if sensitivity != self._sensitivity:
@@ -144,23 +224,30 @@ class Baseline:
         provisional = count < SETTLED or self.under_load
         if provisional:
             steady = count >= STEADY_SAMPLES and max(width, tail) <= STEADY_SPREAD and not self.under_load
-            slow = MIN_STEP if steady else PROVISIONAL_SLOW
+            lasting = slow = MIN_STEP if steady else PROVISIONAL_SLOW
+            if not self.under_load:
+                # A short history that has had a slow burst has shown only a part of its tail.
+                bursts = min(2 * tail, SLOW_RANGE[1]) if tail > 2 * width else 0.0
+                lasting = clamp(max(SLOW_SPREADS * width, bursts), MIN_STEP, slow)
         else:
             # A short history has not yet shown how far the level of a noisy device wanders.
             allowance = math.sqrt(CAPACITY / count) if width > STEADY_SPREAD else 1
-            slow = clamp(max(SLOW_SPREADS * width * allowance, tail), *SLOW_RANGE)
+            lasting = slow = clamp(max(SLOW_SPREADS * width * allowance, tail), *SLOW_RANGE)
         slow = self._scaled(slow)
         stall = self._scaled(STALL_RANGE[0] if count < SETTLED else clamp(tail + STALL_MARGIN, *STALL_RANGE))
-        if count == CAPACITY:
+        if count == CAPACITY and self._ceiling is None:
+            self._ceiling = level
+        if self._ceiling is not None:
             # If the level followed a slow drift upwards, the drift would never raise an alarm.
-            if self._ceiling is None:
-                self._ceiling = level
             level = min(level, self._ceiling)
         self.thresholds = Thresholds(
             level=level,
             spread=width,
             slow=slow,
             step=max(slow, self._scaled(MIN_STEP)),
+            lasting=self._scaled(lasting),
+            explained=self._scaled(EXPLAINED_SLOW),
+            creep=self._scaled(SLOW_RANGE[0]),
             tail=tail,
             stall=stall,
             lone_stall=max(stall, self._scaled(LONE_STALL)),
@@ -171,3 +258,13 @@ class Baseline:
             provisional=provisional,
         )
         self._unfitted = 0
+        if not self.under_load:
+            self._keep(level)
+
+    def _keep(self, level: float) -> None:
+        near = (each for each in self._kept if abs(each - level) < CLEAR_SHARE * SLOW_RANGE[0])
+        level = next(near, level)
+        if len(self._kept.get(level, ())) < min(len(self._learned), SETTLED):
+            self._kept[level] = list(self._learned)[-SETTLED:]
+        if len(self._kept) > MAX_KEPT:
+            del self._kept[min(self._kept)]

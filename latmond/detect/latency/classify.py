@@ -6,7 +6,7 @@ from itertools import pairwise
 from statistics import median
 
 from latmond.core.stats import clamp, quantile, spread
-from latmond.detect.latency.baseline import Thresholds
+from latmond.detect.latency.baseline import MIN_STEP, Thresholds
 from latmond.model.evidence import Evidence, Fact
 from latmond.model.verdicts import Signal
 
@@ -18,6 +18,7 @@ SPIKE_WINDOWS = (30, 120)  # the first few stalls of an incident are always clos
 SPIKE_SHARES = (0.08, 0.35)  # fewer stalls add nothing to a slowdown, and more are scatter
 
 TREND_WINDOWS = (640, 320, 160, 80, 40, 20)
+CREEP_WINDOWS = (240, 480, 960, 1920, 3840)  # a slower creep is caught because the level is pinned
 TREND_PARTS = 4
 MIN_PART_RISE = 0.15  # each part's share of the rise; a step puts it all in one or two parts
 MIN_TREND = 0.5  # as a share of the slow threshold
@@ -91,11 +92,29 @@ def _trend(history: Sequence[float], outline: Outline, thresholds: Thresholds) -
     return None
 
 
-def _gradual_rise(values: Sequence[float]) -> float:
-    """The rise from the first quarter's median to the last's, or 0 unless every quarter adds to it."""
+def creep_age(history: Sequence[float], thresholds: Thresholds, slowest: float) -> int:
+    """For how many samples latency has risen steadily, to beyond the `slowest` healthy level. Usually 0."""
+    if len(history) < min(CREEP_WINDOWS):
+        return 0
+    if median(history[-SHAPE_WINDOW:]) <= slowest + MIN_TREND * thresholds.creep:
+        return 0
+    for window in sorted({min(each, len(history)) for each in CREEP_WINDOWS}):
+        values = history[-window:]
+        # The level of a restless device wanders by more than a creep does.
+        if _gradual_rise(values) >= thresholds.creep and max(map(spread, _parts(values))) < MIN_STEP:
+            return window - window // TREND_PARTS
+    return 0
+
+
+def _parts(values: Sequence[float]) -> list[list[float]]:
     size = len(values) // TREND_PARTS
     starts = range(len(values) % TREND_PARTS, len(values), size)
-    parts = [sorted(values[start : start + size]) for start in starts]
+    return [sorted(values[start : start + size]) for start in starts]
+
+
+def _gradual_rise(values: Sequence[float]) -> float:
+    """The rise from the first quarter's median to the last's, or 0 unless every quarter adds to it."""
+    parts = _parts(values)
     levels = [quantile(part, 0.5) for part in parts]
     rise = levels[-1] - levels[0]
     if any(b - a < MIN_PART_RISE * rise for a, b in pairwise(levels)):

@@ -9,6 +9,7 @@ from latmond.detect.latency.baseline import Thresholds
 STEP_LIMIT = 5.0  # probes that are clearly beyond the step threshold
 STEP_WEIGHTS = (-0.5, 1.0)  # a fast probe counts for less, since many still slip through under contention
 FULL_WEIGHT = 0.55  # a probe counts in full once it differs from the step threshold by this share of it
+EXPLAINED_LIMIT = 4.0  # slow probes, while the sensors show a cause
 LASTING_LIMIT = 80.0  # by how many the slow probes must outnumber the others
 STALL_LIMIT = 11.0  # a log likelihood ratio: six stalls close together, where they are normally rare
 USUAL_STALL_RATES = (0.02, 0.2)
@@ -29,18 +30,21 @@ class _Sum:
 
 
 class Onset:
-    """Three sums: for a large step, for a small slowdown that lasts, and for stalls that keep coming."""
+    """Four sums: for a large step, a small one that lasts, stalls that keep coming, and a visible cause."""
 
     def __init__(self) -> None:
         self.score = 0.0
         """The largest of the sums. At 1 it raises the alarm."""
-        self._step, self._lasting, self._stalls = _Sum(), _Sum(), _Sum()
+        self._step, self._lasting, self._stalls, self._explained = _Sum(), _Sum(), _Sum(), _Sum()
         self._after_stall = False
 
-    def add(self, excess: float, thresholds: Thresholds) -> None:
+    def add(self, excess: float, thresholds: Thresholds, *, explained: bool) -> None:
+        # Contention lets many probes through at full speed, so those take back little of the evidence.
+        fast = clamp(EXPLAINED_LIMIT * thresholds.slow_rate, 1 / EXPLAINED_LIMIT, 1)
+        self._explained.add((1 if explained and excess > thresholds.explained else -fast) / EXPLAINED_LIMIT)
         step = (excess - thresholds.step) / (FULL_WEIGHT * thresholds.step)
         self._step.add(clamp(step, *STEP_WEIGHTS) / STEP_LIMIT)
-        self._lasting.add((1 if excess > thresholds.slow else -1) / LASTING_LIMIT)
+        self._lasting.add((1 if excess > thresholds.lasting else -1) / LASTING_LIMIT)
         usual = clamp(thresholds.stall_rate, *USUAL_STALL_RATES)
         bad = math.sqrt(usual)  # the rate in an incident: 14% where 2% is usual, and 45% where 20% is
         counts = excess > (thresholds.stall if self._after_stall else thresholds.lone_stall)
@@ -48,7 +52,17 @@ class Onset:
         odds = bad / usual if counts else (1 - bad) / (1 - usual)
         self._stalls.add(math.log(odds) / STALL_LIMIT)
         # Without rounding, a sum of fractions could stop just short of 1.
-        self.score = round(max(self._step.score, self._lasting.score, self._stalls.score), 9)
+        self.score = round(self._leader.score, 9)
+
+    @property
+    def _leader(self) -> _Sum:
+        return max(self._step, self._lasting, self._stalls, self._explained, key=lambda each: each.score)
+
+    def slow_threshold(self, thresholds: Thresholds) -> float:
+        """What the leading sum counts as slow, where that may be less than the baseline does."""
+        if self._leader is self._explained:
+            return thresholds.explained
+        return thresholds.lasting if self._leader is self._lasting and thresholds.provisional else math.inf
 
     @property
     def suspect(self) -> bool:
@@ -62,4 +76,4 @@ class Onset:
     @property
     def age(self) -> int:
         """Samples since the leading sum was last zero, which dates the onset."""
-        return max(self._step, self._lasting, self._stalls, key=lambda each: each.score).age
+        return self._leader.age

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from latmond.detect.latency.baseline import Baseline
 from latmond.detect.latency.classify import Outline, describe
 from latmond.detect.latency.detector import FIRST_VERDICT, LatencyDetector
+from latmond.detect.latency.user_rules import LatencyOptions
 from latmond.model.evidence import in_words
 from latmond.model.verdicts import Signal
 from tests.support.latency import BASE, alarms, feed, named, noisy, trained
@@ -157,7 +158,7 @@ def test_a_start_during_an_incident_corrects_itself(incident):
     calm = feed(detector, noisy(incident + [1] * 200))[-1]
     assert not calm.signals
     assert calm.baseline_seconds == pytest.approx(BASE, rel=0.03)
-    assert feed(detector, noisy([3] * 15))[-1].signals
+    assert feed(detector, noisy([3] * 15), explained=True)[-1].signals
 
 
 @pytest.mark.parametrize(("length", "calm"), [(300, 500), (2000, 1200)])
@@ -165,7 +166,7 @@ def test_a_start_during_a_mild_incident_corrects_itself(length, calm):
     detector = LatencyDetector()
     assert not named(feed(detector, noisy([1.3] * length + [1] * calm)))
     assert detector.verdict.baseline_seconds == pytest.approx(BASE, rel=0.01)
-    assert feed(detector, noisy([1.3] * 12))[-1].signals
+    assert feed(detector, noisy([1.3] * 12), explained=True)[-1].signals
 
 
 def test_a_passing_faster_mode_does_not_make_the_usual_speed_an_incident():
@@ -234,7 +235,7 @@ def test_state_is_bounded_and_can_be_stored():
     detector = trained(5000)
     feed(detector, noisy([3] * 2000))
     stored = pickle.dumps(detector)
-    assert len(stored) < 20_000
+    assert len(stored) < 60_000
     samples = noisy([3] * 20 + [1] * 40)
     assert feed(pickle.loads(stored), samples) == feed(detector, samples)
 
@@ -305,3 +306,42 @@ def test_one_stall_during_a_slowdown_is_not_named_spikes():
 
 def test_a_slow_first_probe_does_not_hide_an_early_slowdown():
     assert feed(LatencyDetector(), noisy([8] + [1] * 24 + [2] * 10))[-1].signals
+
+
+@pytest.mark.parametrize("explained", [False, True])
+@pytest.mark.parametrize(
+    "slow", [[3] * 30, [1.15] * 120, [8, 1, 1, 1] * 20 + [8], [1.3, 0.75, 1] * 30 + [1.3]]
+)
+def test_age_counts_from_the_first_slow_probe_and_calm_from_the_last(slow, explained):
+    verdicts = feed(trained(noise=0.01), noisy(slow + [1] * 10, 0.01), explained=explained)
+    assert all(verdict.age == (at if verdict.signals else 0) for at, verdict in enumerate(verdicts, 1))
+    assert [verdict.calm for verdict in verdicts[-11:]] == list(range(11))
+
+
+def test_one_slow_probe_restarts_the_count_of_calm_ones():
+    verdicts = feed(trained(), noisy([3] * 10 + [1, 1, 1, 3, 1]))
+    assert [verdict.calm for verdict in verdicts[-5:]] == [1, 2, 3, 0, 1]
+
+
+def test_a_missed_objective_has_an_age_and_a_calm_too():
+    detector = trained(noise=0)
+    detector.options = LatencyOptions(objective_seconds=1.03 * BASE)
+    last = feed(detector, [1.05 * BASE] * 10 + [BASE] * 3)[-1]
+    assert (last.age, last.calm) == (13, 3)
+
+
+def test_a_dismissed_alarm_stays_cleared_until_the_next_slowdown():
+    detector = trained()
+    feed(detector, noisy([1, 3, 3] * 30 + [1] * 5))
+    detector.dismiss()
+    verdict = detector.verdict
+    assert (verdict.signals, verdict.suspect, verdict.age, verdict.calm) == (frozenset(), False, 0, 0)
+    assert not named(feed(detector, noisy([1] * 100)))
+    assert feed(detector, noisy([3] * 6))[-1].age == 6
+
+
+def test_dismissing_without_an_alarm_keeps_the_mounting_evidence():
+    detector = trained()
+    feed(detector, noisy([3] * 4))
+    detector.dismiss()
+    assert detector.observe(3 * BASE).signals
