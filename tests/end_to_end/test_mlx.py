@@ -24,4 +24,4 @@ def test_a_gpu_that_was_asked_for_and_is_not_there_fails_alone(start):
     metrics = daemon.until_probed(device="cpu")
     assert min(metrics.all("canary_failures_total", device="gpu0", reason="unavailable")) >= 1
     assert metrics.all("canary_latency_seconds_count", device="gpu0") == [0, 0]
-    assert {line["why"] for line in daemon.logged("canary failing")} == {"MLX finds no gpu0"}
+    assert {line["why"].split(";")[0] for line in daemon.logged("canary failing")} == {"MLX finds no gpu0"}

@@ -68,7 +68,7 @@ def test_mlx_keeps_little_of_what_it_frees():
 def test_mlx_on_the_gpu():
     module("mlx")
     outcomes = probe_each(*(Canary(model, "mlx", "gpu0", model) for model in BUILT_IN_MODELS))
-    if outcomes[0] == Failure("unavailable", "MLX finds no gpu0"):
+    if isinstance(outcomes[0], Failure) and outcomes[0].detail.startswith("MLX finds no gpu0"):
         pytest.skip("Metal shows no GPU here")
     for outcome in outcomes:
         assert isinstance(outcome, Probe), outcome
