@@ -34,6 +34,7 @@ MIN_STEP = math.log(1.2)  # a smaller change counts only if it lasts
 STALL_RANGE = (math.log(1.8), math.log(3.5))
 STALL_MARGIN = math.log(1.5)  # a stall is this far above the tail
 LONE_STALL = math.log(2.0)  # a busy sibling hyperthread nearly halves a probe's speed now and then
+SECOND_SPEED = 0.2  # a device that is this often far slower than its median has two usual speeds
 SCATTER = math.log(1.4)
 CLEAR_SHARE = 0.75  # an alarm clears below the level that raised it, so that it does not flap
 
@@ -235,6 +236,12 @@ class Baseline:
             lasting = slow = clamp(max(SLOW_SPREADS * width * allowance, tail), *SLOW_RANGE)
         slow = self._scaled(slow)
         stall = self._scaled(STALL_RANGE[0] if count < SETTLED else clamp(tail + STALL_MARGIN, *STALL_RANGE))
+        explained = self._scaled(EXPLAINED_SLOW)
+        lasting = self._scaled(lasting)
+        if (second := quantile(ordered, 1 - SECOND_SPEED) - middle) > STALL_RANGE[0]:
+            slow, lasting, stall, explained = (
+                max(each, second + MIN_STEP) for each in (slow, lasting, stall, explained)
+            )
         if count == CAPACITY and self._ceiling is None:
             self._ceiling = level
         if self._ceiling is not None:
@@ -245,8 +252,8 @@ class Baseline:
             spread=width,
             slow=slow,
             step=max(slow, self._scaled(MIN_STEP)),
-            lasting=self._scaled(lasting),
-            explained=self._scaled(EXPLAINED_SLOW),
+            lasting=lasting,
+            explained=explained,
             creep=self._scaled(SLOW_RANGE[0]),
             tail=tail,
             stall=stall,

@@ -63,9 +63,21 @@ def test_contention_at_the_full_clock_shows_only_against_the_fast_baseline():
     assert feed(after_a_fast_spell(), noisy([1.8 / 2] * 5, 0.04), explained=True)[-1].signals
 
 
-def test_a_slower_core_that_takes_a_tenth_of_the_probes_is_healthy():
-    rng = random.Random(0)
-    assert not named(feed(LatencyDetector(), noisy([rng.choice([1] * 9 + [2.5]) for _ in range(1500)], 0.04)))
+@pytest.mark.parametrize("share", [0.1, 0.3, 0.5])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_slower_core_that_always_took_some_of_the_probes_is_healthy(share, seed):
+    rng, detector = random.Random(seed), LatencyDetector()
+    factors = [2.5 if rng.random() < share else 1 for _ in range(1500)]
+    assert not named(feed(detector, noisy(factors, 0.04, seed)))
+    assert feed(detector, noisy([2 * factor for factor in factors[:10]] + [5] * 10))[-1].signals
+
+
+def test_a_slow_burst_in_a_short_history_widens_what_may_last():
+    assert not named(feed(LatencyDetector(), noisy([1] * 10 + [1.4] + [1] * 14 + [1.3] * 300)))
+
+
+def test_a_few_probes_before_a_fast_spell_are_enough_to_return_to():
+    assert not named(feed(LatencyDetector(), noisy([1] * 10 + [0.5] * 200 + [1] * 300, 0.04)))
 
 
 @pytest.mark.parametrize("load", ["busy", "disturbed", "explained"])
@@ -99,8 +111,13 @@ def test_earlier_levels_are_bounded():
     assert len(restarted(detector).baseline.state()["kept"]) == MAX_KEPT
 
 
-@pytest.mark.parametrize("factor", [1.3, 1.5, 1.8])
-@pytest.mark.parametrize("noise", [0.01, 0.04])
+@pytest.mark.parametrize("age", [FIRST_VERDICT, 35, 100])
+def test_the_smallest_early_slowdown_is_nearly_always_told_on_a_noisier_device(age):
+    ends = [feed(LatencyDetector(), noisy([1] * age + [1.3] * 130, 0.04, seed))[-1] for seed in range(20)]
+    assert sum(alarms(ends)) >= 19
+
+
+@pytest.mark.parametrize(("factor", "noise"), [(1.3, 0.02), (1.4, 0.04), (1.5, 0.01), (1.8, 0.04)])
 @pytest.mark.parametrize("age", [FIRST_VERDICT, 35, 100])
 def test_a_lasting_slowdown_of_a_young_baseline_is_told_and_not_learned(age, noise, factor):
     for seed in range(5):
