@@ -28,9 +28,10 @@ def local_servers() -> list[Server]:
     for process in psutil.process_iter():
         # On macOS, psutil can raise SystemError for a process that ends while it is read.
         with suppress(psutil.Error, OSError, SystemError):
-            info = process.as_dict(["name", "cmdline", "uids", "ppid"])
+            info = process.as_dict(["name", "exe", "cmdline", "uids", "ppid"])
             arguments = tuple(info["cmdline"] or ())
-            name = process_name(os.fsencode(info["name"] or ""), [os.fsencode(each) for each in arguments])
+            comm, executable = (os.fsencode(info[key] or "") for key in ("name", "exe"))
+            name = process_name(comm, [os.fsencode(each) for each in arguments], executable)
             if info["uids"] and matches(name, PROGRAMS):
                 found.append(Server(name, info["uids"].real, process.pid, arguments, info["ppid"]))
     return found

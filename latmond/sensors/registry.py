@@ -2,11 +2,13 @@
 
 import sys
 from collections.abc import Callable
+from functools import partial
 
 from latmond.model.readings import Sensor
 from latmond.sensors.amd.clients import GpuClientsSensor
 from latmond.sensors.amd.gpu import AmdgpuSensor
 from latmond.sensors.amd.npu import AmdxdnaSensor
+from latmond.sensors.amd.rocm import rocm_users
 from latmond.sensors.apple import memory
 from latmond.sensors.apple.ioreg import IOREG, IoregSensor
 from latmond.sensors.apple.ioreport import IOReportSensor
@@ -32,9 +34,12 @@ GAUGE_SENSORS = ("amdgpu",)
 
 
 def apple_sensors(
-    options: SensorOptions, connect: Connect, fallback: Callable[[], MemorySizes] = memory.psutil_memory
+    options: SensorOptions,
+    connect: Connect,
+    fallback: Callable[[], MemorySizes] = memory.psutil_memory,
+    cpu: PsutilCpu | None = None,
 ) -> list[Sensor]:
-    """Every input but `fallback` comes through `connect`, so that a capture can record it."""
+    """Every input but `fallback` and `cpu` comes through `connect`, so that a capture can record it."""
     # Reading a command line can wait on the process that owns it, so processes have a child apart.
     system, processes = SharedLink(connect(SYSTEM)), SharedLink(connect(PROCESSES))
     metal = MetalSensor(system, connect(METAL))
@@ -45,7 +50,7 @@ def apple_sensors(
         ThermalSensor(system),
         PowerSourceSensor(system),
         PowerModeSensor(system),
-        AppleProcessSensor(options, processes),
+        AppleProcessSensor(options, processes, cpu),
         metal,
         IoregSensor(options, connect(IOREG), system, processes, metal),
         IOReportSensor(connect),
@@ -60,13 +65,14 @@ def build_sensors(
     # psutil takes its /proc from a process-wide variable, so whatever follows `options.procfs` is read
     # without it.
     if platform == "linux":
+        table = ProcfsTable(options)
         return [
             ProcfsMemorySensor(options),
             SwapSensor(options),
             CpuSensor(ProcfsCpu(options)),
             *(PressureSensor(options, resource) for resource in RESOURCES),
             CgroupSensor(options),
-            ProcessSensor(options, ProcfsTable(options), Cgroups(options)),
+            ProcessSensor(options, table, Cgroups(options), partial(rocm_users, options.sysfs, table)),
             AmdgpuSensor(options),
             AmdxdnaSensor(options),
             GpuClientsSensor(options),
@@ -74,4 +80,4 @@ def build_sensors(
             PowerSupplySensor(options),
             DaemonSensor(),
         ]
-    return [*apple_sensors(options, connect), CpuSensor(PsutilCpu()), DaemonSensor()]
+    return [*apple_sensors(options, connect, cpu=PsutilCpu()), CpuSensor(PsutilCpu()), DaemonSensor()]

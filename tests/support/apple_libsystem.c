@@ -61,6 +61,7 @@ int sysctlbyname(const char *name, void *old, size_t *size, void *new, size_t ne
     if (!strcmp(name, "hw.memsize")) return give(old, size, &(uint64_t){48 * GIB}, 8);
     if (!strcmp(name, "kern.argmax")) return give(old, size, &(int){ARGMAX}, 4);
     if (!strcmp(name, "kern.memorystatus_vm_pressure_level")) return give(old, size, &(uint32_t){4}, 4);
+    if (!strcmp(name, "vm.darkwake_mode")) return give(old, size, &(int){1}, 4);
     if (!strcmp(name, "vm.swapusage")) {
         struct xsw_usage swap = {.total = 8 * GIB, .avail = 3 * GIB, .used = 5 * GIB, .pagesize = 16384};
         return give(old, size, &swap, sizeof swap);
@@ -106,6 +107,7 @@ int host_statistics64(uint32_t host, int flavor, void *info, uint32_t *count) {
     vm->wire_count = wired_pages, vm->purgeable_count = purgeable_pages;
     vm->speculative_count = speculative_pages, vm->compressor_page_count = compressor_pages;
     vm->external_page_count = file_pages, vm->swapins = 1ULL << 33, vm->swapouts = 1ULL << 34;
+    vm->pageins = 1ULL << 35, vm->decompressions = 1ULL << 36;
     return 0;
 }
 
@@ -132,6 +134,7 @@ int proc_pid_rusage(int pid, int flavor, void *buffer) {
 }
 
 int proc_pidpath(int pid, void *buffer, uint32_t size) {
+    if (pid == 42) return snprintf(buffer, size, "/Users/a/.lmstudio/.internal/utils/node");
     if (size < 1024 || size > 4096 || (pid != 400 && pid != 500)) return 0;
     return snprintf(buffer, size, "%s", pid == 400 ? "/System/Library/WindowServer" : "/opt/bin/Python");
 }

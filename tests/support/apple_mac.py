@@ -49,13 +49,14 @@ class Mac:
             "pages": pages | {"speculative": GIB // PAGE, "purgeable": GIB // PAGE, "page_bytes": PAGE},
             "swap": {"total": 2 * GIB, "used": GIB},
             "memory_pressure": 1,
+            "dark_wake": 0,
             "wired_limit": 0,
             "thermal_pressure": 0,
             "power_source": ON_MAINS,
             "low_power": 0,
             "high_power": 0,
         }
-        self.working_set = 36 * GIB
+        self.working_set, self.uptime = 36 * GIB, 60
         self.statistics = {"Alloc system memory": 18 * GIB, "In use system memory": GIB, "recoveryCount": 0}
         self.processes, self.arguments, self.clients = {}, {}, {}
         self.processes[400] = {"pid": 400, "name": "WindowServer"}
@@ -98,7 +99,8 @@ class Mac:
         pids = self.processes if request["pids"] is None else request["pids"]
         if request["read"] == "arguments":
             return {"arguments": {pid: self.arguments[pid] for pid in pids}}
-        return {"timebase": [125, 3], "processes": [self.processes[p] for p in pids if p in self.processes]}
+        rows = [self.processes[pid] for pid in pids if pid in self.processes]
+        return {"timebase": [125, 3], "processes": rows, "uptime": self.uptime}
 
     def connect(self, module):
         if module in self.chip.modules:

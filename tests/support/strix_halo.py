@@ -165,6 +165,7 @@ def strix_halo(root: Path) -> StrixHalo:
     host.node(GPU, "drm/renderD128")
     host.link("sys/class/drm/card1-DP-1", f"{GPU}/drm/card1/card1-DP-1")
     host.files(GPU, power_dpm_force_performance_level="auto")
+    host.files(GPU, pp_dpm_sclk="0: 600Mhz \n1: 2750Mhz *\n2: 2900Mhz ")
     host.files(HWMON, name="amdgpu", temp1_label="edge", power1_label="PPT", in1_label="vddnb")
     host.files(K10TEMP, name="k10temp", temp1_label="Tctl", temp1_input=68250)
     host.link("sys/class/hwmon/hwmon3", K10TEMP)

@@ -10,16 +10,17 @@ from pathlib import Path
 
 from latmond.sensors.amd.fdinfo import read_client
 from latmond.sensors.amd.gpu import cpu_hwmon
+from latmond.sensors.amd.rocm import ROCM_FOLDER, rocm_pids
 from latmond.sensors.amd.ttm import MODULES
 from latmond.sensors.files import list_folder, read_optional
 from latmond.sensors.host.cgroup import Cgroups
 from latmond.sensors.host.memory import LXC_MEMINFO, ZFS_CACHE
 from latmond.sensors.host.pci import is_awake
-from latmond.sensors.host.power_supply import PROFILE
+from latmond.sensors.host.power_supply import MODE_FILES
 from latmond.sensors.options import SensorOptions
 from latmond.sensors.processes.table import ProcfsTable
 
-_HOST = ("meminfo", "vmstat", "stat", "pressure/cpu", "pressure/memory", "pressure/io", ZFS_CACHE)
+_HOST = ("uptime", "meminfo", "vmstat", "stat", "pressure/cpu", "pressure/memory", "pressure/io", ZFS_CACHE)
 _CPUINFO_LINE = re.compile(
     rb"^(?:processor|model name|Model|Hardware|CPU (?:implementer|part))\s*:.*\n", re.MULTILINE
 )
@@ -44,6 +45,7 @@ _DEVICE_AWAKE = (
     "gpu_metrics",
     "gpu_busy_percent",
     "power_dpm_force_performance_level",
+    "pp_dpm_sclk",
     "hwmon/*/*_input",
     "hwmon/*/*_average",
 )
@@ -98,14 +100,13 @@ class LinuxInputs:
             others += hwmon / "name", hwmon / "temp1_input"
         for file in others:
             self._copy(file, f"sys/{file.relative_to(sysfs)}")
-        if (rocm := list_folder(sysfs / "class/kfd/kfd/proc")) is not None:
-            self.files |= {
-                f"sys/class/kfd/kfd/proc/{name}/": b"" for name in (".", *filter(str.isdecimal, rocm))
-            }
+        if (rocm := rocm_pids(sysfs)) is not None:
+            self.files |= {f"sys/{ROCM_FOLDER}/{name}/": b"" for name in (".", *sorted(rocm))}
 
     def _power(self) -> None:
         sysfs = self._options.sysfs
-        self._copy(sysfs / PROFILE, f"sys/{PROFILE}")
+        for name in itertools.chain(*MODE_FILES.values()):
+            self._copy(sysfs / name, f"sys/{name}")
         # A supply's name can hold a Bluetooth address.
         for number, supply in enumerate(sorted(sysfs.glob("class/power_supply/*"))):
             for name in ("type", "scope", "online", "status"):
@@ -125,8 +126,11 @@ class LinuxInputs:
         processes = sorted(found, key=lambda process: -(process.memory_bytes or 0))
         self._cgroups.refresh()
         self._cgroup("self")
+        kept = (rocm_pids(self._options.sysfs) or set()) if table.has_host_pids() else set()
+        if kept:  # A kernel thread shows that these are the host's PIDs.
+            kept.update(sorted(process.pid for process in processes if process.kernel)[:1])
         for rank, pid in enumerate(process.pid for process in processes):
-            if (clients := list(self._clients(pid))) or rank < _LARGEST:
+            if (clients := list(self._clients(pid))) or rank < _LARGEST or pid in kept:
                 stat = read_optional(self._options.procfs / f"{pid}/stat", bytes) or b""
                 head, bracket, tail = stat.rpartition(b") ")
                 number, opening, name = head.partition(b" (")

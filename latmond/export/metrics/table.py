@@ -349,6 +349,14 @@ _HOST: _Group = {
     "swap_used_bytes": (reading(Q.SWAP_USED), "This much swap is in use."),
     "swap_in_bytes_total": (reading(Q.SWAP_IN), "This counts the bytes read back from swap."),
     "swap_out_bytes_total": (reading(Q.SWAP_OUT), "This counts the bytes written to swap."),
+    "paged_in_bytes_total": (
+        reading(Q.PAGED_IN),
+        "This counts the bytes that a Mac has paged in from disk, such as those of a mapped model.",
+    ),
+    "decompressed_bytes_total": (
+        reading(Q.DECOMPRESSED),
+        "This counts the bytes that a Mac has taken back out of compressed memory.",
+    ),
     "oom_kills_total": (reading(Q.OOM_KILLS), "Linux has killed this many processes for lack of memory."),
     "memory_pressure_level": (
         reading(Q.MEMORY_PRESSURE_LEVEL),
@@ -361,6 +369,10 @@ _HOST: _Group = {
     ),
     "power_on_battery": (reading(Q.ON_BATTERY), "This is 1 while the machine runs on its battery."),
     "power_has_battery": (reading(Q.HAS_BATTERY), "This is 1 on a machine with a battery, and else absent."),
+    "power_dark_wake": (
+        reading(Q.DARK_WAKE),
+        "This is 1 while a sleeping Mac has woken only for its own upkeep. No canary runs then.",
+    ),
     "cpu_cores": (reading(Q.CPU_CORES), "The host has this many logical CPUs."),
     "pressure_stalled_seconds_total": (
         reading(Q.PRESSURE_STALLED, "resource", "scope"),
@@ -427,6 +439,10 @@ _DEVICES: _Group = {
         reading(Q.DEVICE_CLOCK, "device"),
         "This is the device's clock rate. For cpu, it is that of the fastest core.",
     ),
+    "device_top_clock_hertz": (
+        reading(Q.DEVICE_TOP_CLOCK, "device"),
+        "An AMD APU's GPU can reach this clock rate. It is absent at a manual or lowered performance level.",
+    ),
     "device_skin_temperature_celsius": (
         reading(Q.DEVICE_SKIN_TEMPERATURE, "device"),
         "The firmware estimates that the machine's case has this temperature.",
@@ -447,7 +463,8 @@ _DEVICES: _Group = {
     ),
     "device_power_mode": (
         reading(Q.DEVICE_POWER_MODE, "device", "mode"),
-        "This is 1 for the performance level or power mode that the owner has set on the device.",
+        "This is 1 for the performance level or power mode that the owner has set on the device. "
+        "On Linux, cpu has governor/EPP, and soc has the platform profile/the embedded controller's mode.",
     ),
     "device_throttled_seconds_total": (
         reading(Q.DEVICE_THROTTLED, "device", "reason"),
@@ -503,8 +520,12 @@ _PROCESSES: _Group = {
     ),
     "process_engine_seconds_total": (
         reading(Q.PROCESS_ENGINE, "process", "device"),
-        "This counts the GPU or NPU time of the processes of this name, summed over engines. "
-        "ROCm records none.",
+        "This counts the GPU or NPU time of the processes of this name. "
+        "It leaves out an AMD GPU's video and copy engines, and ROCm records none.",
+    ),
+    "process_untimed": (
+        reading(Q.PROCESS_UNTIMED, "process", "runtime"),
+        "This many processes of this name have a runtime open that records no GPU time, which is ROCm.",
     ),
     "process_device_open": (
         reading(Q.PROCESS_DEVICE_OPEN, "process", "device"),

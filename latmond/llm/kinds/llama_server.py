@@ -36,7 +36,7 @@ def _holds_a_prompt(slot: Json) -> bool:
 
 class LlamaServer(ServerKind):
     name, path = "llama-server", "/props"
-    programs, ports = ("llama-server", "llama", "llamafile*"), (8080, 9931)
+    programs, ports = ("llama-server", "llama", "llamafile*", "com.docker.llama-server"), (8080, 9931)
     processes = programs
     queue_keeps_awake = True
     _router = False

@@ -2,7 +2,7 @@
 
 Reading every process's fdinfo takes hundreds of milliseconds. So the work is cut into steps of one file,
 written as generators, and each sample's time is shared by two jobs: scans of the likely processes (new or
-large ones), and a sweep of them all.
+large ones), and a sweep of them all. Only GPU load that has no owner is given more time.
 """
 
 import os
@@ -18,6 +18,7 @@ _LIKELY_SECONDS, _ALL_SECONDS = 0.003, 0.0045
 _SCAN_AT_AGES = (0, 1, 2, 4, 8, 16)
 """A new process is scanned at each of these ages, in samples, since a server opens the device late."""
 _LARGEST, _LARGEST_EVERY = 5, 6
+_HURRY_SECONDS = 0.2
 
 _Steps = Iterator[None]
 
@@ -45,6 +46,8 @@ class ClientSearch:
         self._scans: dict[int, _Scan] = {}
         self._largest: list[int] = []
         self._sweep: _Steps | None = None
+        self._cpu_seconds: dict[int, float] = {}
+        """What each process had used when the last whole sweep began."""
 
     def advance(self) -> None:
         start = self._clock()
@@ -53,6 +56,19 @@ class ClientSearch:
         self._sweep = self._sweep or self._everything()
         if self._run(self._sweep, start + _ALL_SECONDS):
             self._sweep, self.swept = None, True
+
+    def hurry(self) -> None:
+        """Scans the processes that have run lately, busiest first, since feeding a GPU takes CPU time."""
+        self._run(self._active(), self._clock() + _HURRY_SECONDS)
+
+    def _active(self) -> _Steps:
+        used = {}
+        for pid in self._pids:
+            if (process := self._table.read(pid)) and not process.kernel:
+                used[pid] = abs((process.cpu_seconds or 0) - self._cpu_seconds.get(pid, 0))
+            yield
+        for pid in sorted(filter(used.get, used), key=used.__getitem__, reverse=True):
+            yield from self._scan(pid)
 
     def _run(self, steps: _Steps, deadline: float) -> bool:
         """Whether the steps ended. At least one runs, so that even a starved thread makes progress."""
@@ -87,17 +103,18 @@ class ClientSearch:
             del self._scans[pid]
 
     def _everything(self) -> _Steps:
-        sizes = {}
+        sizes, seconds = {}, {}
         for pid in list(self._pids):
             if process := self._table.read(pid):
                 self.sees_kernel |= process.kernel
                 if not process.kernel:
-                    sizes[pid] = process.memory_bytes or 0
+                    sizes[pid], seconds[pid] = process.memory_bytes or 0, process.cpu_seconds or 0
             yield
         order = sorted(sizes, key=sizes.__getitem__, reverse=True)
         self._largest = order[:_LARGEST]
         for pid in order:
             yield from self._scan(pid)
+        self._cpu_seconds = seconds
 
     def _scan(self, pid: int) -> _Steps:
         folder = f"{self._procfs}/{pid}"

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from latmond.core.gpus import Gpu
+from latmond.core.rates import Rates
 from latmond.model.devices import DeviceKind, kind_of
 from latmond.model.readings import MemoryUse, Owner, Reading, Sample, UnavailableError
 from latmond.model.readings import Quantity as Q
@@ -14,15 +15,18 @@ from latmond.sensors.amd.client_search import ClientSearch
 from latmond.sensors.amd.fdinfo import DrmClient, accel_node, read_client
 from latmond.sensors.amd.gpu import list_amdgpus
 from latmond.sensors.amd.npu import list_npus
+from latmond.sensors.host.autosuspend import may_sleep
 from latmond.sensors.options import SensorOptions
 from latmond.sensors.processes.engine_time import ClientTime, EngineTime
 from latmond.sensors.processes.naming import Namer, choose_names
+from latmond.sensors.processes.surge import Surge
 from latmond.sensors.processes.table import Process, ProcfsTable
 from latmond.sensors.range_check import RangeCheck
 from latmond.sensors.values import total
 
 _Key = tuple[str, int]
 _POOLS = {DeviceKind.GPU: ("gtt", "vram"), DeviceKind.NPU: ("npu",)}
+_SURGE_SHARE = 0.3
 
 
 class _OwnedClient(NamedTuple):
@@ -42,6 +46,8 @@ class GpuClientsSensor:
         self._search = ClientSearch(str(options.procfs), self._table, clock)
         self._owners: dict[_Key, int] = {}
         self._engine_time = EngineTime(dips_recover=True)
+        self._shares = Rates[_Key]()
+        self._surge = Surge(_SURGE_SHARE)
 
     @property
     def searching(self) -> bool:
@@ -54,7 +60,14 @@ class GpuClientsSensor:
         if not devices:
             raise UnavailableError(f"no AMD GPU or NPU in {self._options.sysfs}/class")
         self._search.advance()
-        held = self._held(devices, {npu.node: npu.address for npu in npus})
+        nodes = {npu.node: npu.address for npu in npus}
+        held = self._held(devices, nodes)
+        if self._surge.rose(unowned := self._unowned_share(now, gpus, held)):
+            self._search.hurry()
+            # What a new client explains shows only at the next sample, when it has a rate.
+            self._surge.searched(unowned, unowned)
+            held = self._held(devices, nodes)
+            self._shares.update(now, _gpu_seconds(held))
         named: dict[str, list[_OwnedClient]] = defaultdict(list)
         for each in held:
             named[each.name].append(each)
@@ -82,6 +95,13 @@ class GpuClientsSensor:
             (*readings, *(reading for part in parts for reading in part.readings)),
             tuple(use for part in parts for use in part.uses),
         )
+
+    def _unowned_share(self, now: float, gpus: Sequence[Gpu], held: Sequence[_OwnedClient]) -> float:
+        """How much busier the GPUs are than their known clients make them."""
+        # Asking a card that may sleep would keep it awake. The amdgpu sensor counts rejected values.
+        gauges = (gpu.folder / "gpu_busy_percent" for gpu in gpus if not may_sleep(gpu.folder))
+        busy = sum(RangeCheck().number(gauge, Q.DEVICE_BUSY, 100) or 0 for gauge in gauges)
+        return busy - sum(self._shares.update(now, _gpu_seconds(held)).values())
 
     def _client(self, pid: int, descriptor: str, nodes: Mapping[str, str]) -> DrmClient | None:
         """`nodes` has the address of each NPU. Raises OSError."""
@@ -130,6 +150,14 @@ class GpuClientsSensor:
             (Reading(Q.DEVICE_MEMORY_UNOWNED, size, (gpu.name, "gtt")),),
             (MemoryUse(f"{gpu.name} (unowned)", size, gpu=gpu.name),) if sees_all else (),
         )
+
+
+def _gpu_seconds(held: Sequence[_OwnedClient]) -> dict[_Key, float]:
+    return {
+        (client.address, client.number): client.engine_seconds or 0
+        for client, device, _, _ in held
+        if kind_of(device) is DeviceKind.GPU
+    }
 
 
 def _memory(name: str, held: Sequence[_OwnedClient]) -> Iterator[Sample]:

@@ -13,6 +13,7 @@ _SIZES = {"": 1, "KiB": KIB, "MiB": MIB, "GiB": GIB}
 _LINE = re.compile(r"^([\w-]+):[ \t]*(\S+)[ \t]*(\w*)[ \t]*$", re.MULTILINE | re.ASCII)
 _PLACE = re.compile(rb"^mnt_id:\s+(?P<mount>\d+)\nino:\s+(?P<inode>\d{1,20})$", re.MULTILINE)
 _NPU_DRIVERS = ("amdxdna_accel_driver", "amdxdna")
+_GPU_ENGINES = ("drm-engine-gfx", "drm-engine-compute")
 
 
 class DrmClient(NamedTuple):
@@ -23,7 +24,7 @@ class DrmClient(NamedTuple):
     memory: Mapping[str, int]
     """Bytes by pool."""
     engine_seconds: float | None
-    """Summed over engines."""
+    """Summed over the engines that run models, which leaves out a GPU's video and copy engines."""
 
 
 def _number(text: str) -> int | None:
@@ -55,7 +56,8 @@ def parse_fdinfo(data: bytes) -> DrmClient | None:
     counts = [(key, count, unit) for key, word, unit in lines if (count := _number(word)) is not None]
     sizes = {key: count * _SIZES[unit] for key, count, unit in counts if unit in _SIZES}
     memory = _memory(driver, {key: size for key, size in sizes.items() if size <= MAX_MEMORY_BYTES})
-    times = [count for key, count, unit in counts if key.startswith("drm-engine-") and unit == "ns"]
+    engines = _GPU_ENGINES if driver == "amdgpu" else "drm-engine-"
+    times = [count for key, count, unit in counts if key.startswith(engines) and unit == "ns"]
     return DrmClient(words["drm-pdev"], number, memory, sum(times) / 1e9 if times else None)
 
 

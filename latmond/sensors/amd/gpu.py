@@ -11,8 +11,9 @@ from latmond.model.readings import MemoryUse, Reading, Sample, UnavailableError
 from latmond.model.readings import Quantity as Q
 from latmond.sensors.amd.gpu_metrics import GPU, NPU, GpuMetrics, Limit, parse_gpu_metrics
 from latmond.sensors.amd.npu import list_npus
+from latmond.sensors.amd.rocm import ROCM, rocm_pids
 from latmond.sensors.amd.ttm import ttm_limit
-from latmond.sensors.files import list_folder, read_optional
+from latmond.sensors.files import read_optional
 from latmond.sensors.host.autosuspend import SpacedReads
 from latmond.sensors.host.memory import ProcfsMemorySensor, is_containers_meminfo
 from latmond.sensors.host.pci import Resets, bound_driver, hwmon_folder, is_awake
@@ -24,6 +25,8 @@ from latmond.sensors.values import readings_of
 _Values = dict[tuple[str, Q], float]
 _Activity = tuple[GpuMetrics, str | None]
 """A GPU's table and its performance level."""
+_FULL_SPEED = ("auto", "high", "profile_peak")
+"""At any other performance level, the owner may have lowered the clock on purpose."""
 
 
 def list_amdgpus(sysfs: Path) -> list[Gpu]:
@@ -48,6 +51,14 @@ def _parse_level(data: bytes) -> str:
     if not re.fullmatch(rb"[a-z_]{1,32}\s*", data):
         raise ValueError("expected a performance level")
     return data.decode().strip()
+
+
+def _parse_top_clock(data: bytes) -> float:
+    """pp_dpm_sclk, whose lines are like `2: 2900Mhz *`. An APU's last line is its highest clock."""
+    levels = [int(each) for each in re.findall(rb"^\d+: +(\d{1,4})M[Hh]z[ *]*$", data, re.MULTILINE)]
+    if len(levels) < 2 or levels[-1] <= levels[0]:
+        raise ValueError("expected rising clock levels")
+    return levels[-1] * 1e6
 
 
 class AmdgpuSensor:
@@ -75,10 +86,9 @@ class AmdgpuSensor:
             readings += (*self._activity(gpu, integrated, now), *memory.readings)
             readings += readings_of({Q.DEVICE_RESETS: self._resets.count(gpu.folder)}, gpu.name)
             uses += memory.uses
-        if (rocm := list_folder(sysfs / "class/kfd/kfd/proc")) is not None:
-            count = sum(map(str.isdecimal, rocm))
-            # ROCm's work bypasses the kernel's scheduler, so fdinfo shows no GPU time for it.
-            readings += Reading(Q.ROCM_PROCESSES, count), Reading(Q.GPU_UNTIMED_PROCESSES, count, ("ROCm",))
+        if (rocm := rocm_pids(sysfs)) is not None:
+            count = len(rocm)
+            readings += Reading(Q.ROCM_PROCESSES, count), Reading(Q.GPU_UNTIMED_PROCESSES, count, (ROCM,))
         return Sample((*readings, self._ranges.reading(self.name)), tuple(uses))
 
     def _activity(self, gpu: Gpu, integrated: bool, now: float) -> list[Reading]:
@@ -102,6 +112,10 @@ class AmdgpuSensor:
         table = self._ranges.read(gpu.folder / "gpu_metrics", lambda d: parse_gpu_metrics(d, self._ranges))
         values = self._gauges(gpu, integrated or table is not None, table.values if table else {})
         level = self._ranges.read(gpu.folder / "power_dpm_force_performance_level", _parse_level)
+        # Without the table's limits, a clock that is low for want of power would pass for a fault.
+        if table and (table.ticks or table.engaged) and level in _FULL_SPEED:
+            top = read_optional(gpu.folder / "pp_dpm_sclk", _parse_top_clock)
+            values |= {(GPU, Q.DEVICE_TOP_CLOCK): top} if top else {}
         return (table or GpuMetrics({}, {}, {}))._replace(values=values), level
 
     def _gauges(self, gpu: Gpu, integrated: bool, decoded: _Values) -> _Values:

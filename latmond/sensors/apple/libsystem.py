@@ -9,6 +9,7 @@ from functools import cache
 
 from latmond.core.units import KIB
 from latmond.sensors.apple.frameworks import Signatures, bind
+from latmond.sensors.processes.programs import server_at
 
 PATH_VARIABLE = "_LATMOND_LIBSYSTEM"
 _PATH = "/usr/lib/libSystem.B.dylib"
@@ -35,8 +36,10 @@ _VM_FIELDS = {
     "active": ("I", 4),
     "inactive": ("I", 8),
     "wired": ("I", 12),
+    "pageins": ("Q", 32),
     "purgeable": ("I", 88),
     "speculative": ("I", 92),
+    "decompressions": ("Q", 96),
     "swapins": ("Q", 112),
     "swapouts": ("Q", 120),
     "compressor": ("I", 128),
@@ -152,7 +155,7 @@ class LibSystem:
         """Empty if there is none. A path gives it uncut and for any user, until the file is deleted."""
         for call in (self._library.proc_pidpath, self._library.proc_name):
             if call(pid, self._buffer, len(self._buffer)) > 0:
-                return self._buffer.value.rpartition(b"/")[2]
+                return server_at(self._buffer.value) or self._buffer.value.rpartition(b"/")[2]
         return b""
 
     def arguments(self, pid: int) -> list[bytes]:

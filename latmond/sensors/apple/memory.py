@@ -13,6 +13,12 @@ from latmond.sensors.host.memory import MemorySizes, memory_sample, valid_size
 from latmond.sensors.values import readings_of
 
 _PRESSURE_LEVELS = {1: 0, 2: 1, 4: 2}
+_PAGING = {
+    Quantity.SWAP_IN: "swapins",
+    Quantity.SWAP_OUT: "swapouts",
+    Quantity.PAGED_IN: "pageins",
+    Quantity.DECOMPRESSED: "decompressions",
+}
 NO_MEMORY = MemorySizes(None, None, None, None)
 
 
@@ -68,7 +74,7 @@ class AppleSwapSensor(SystemReader):
 
     def read(self, now: float) -> Sample:
         pages = self.require("pages")
-        counts = {Quantity.SWAP_IN: pages["swapins"], Quantity.SWAP_OUT: pages["swapouts"]}
+        counts = {quantity: pages[key] for quantity, key in _PAGING.items() if key in pages}
         return Sample(
             readings_of({quantity: count * pages["page_bytes"] for quantity, count in counts.items()})
         )

@@ -5,6 +5,7 @@ from latmond.model.readings import Quantity, Reading, Sample
 from latmond.sensors.apple.system import SystemReader
 from latmond.sensors.helper import Link
 from latmond.sensors.throttling import ThrottledTime
+from latmond.sensors.values import readings_of
 
 _HEAVY, _SLEEPING = 2, 4
 _EXTERNAL_POWER, _VALID, _HAS_BATTERY = 1 << 16, 1 << 19, 1 << 22
@@ -35,8 +36,12 @@ class PowerSourceSensor(SystemReader):
     def read(self, now: float) -> Sample:
         # The tests that IOKit's IOPSGetTimeRemainingEstimate and IOPSGetSupportedPowerSources make.
         bits = self.require("power_source")
-        source = Reading(Quantity.ON_BATTERY, int(bits & (_EXTERNAL_POWER | _VALID) == _VALID))
-        return Sample((source, Reading(Quantity.HAS_BATTERY, 1)) if bits & _HAS_BATTERY else (source,))
+        values = {
+            Quantity.ON_BATTERY: int(bits & (_EXTERNAL_POWER | _VALID) == _VALID),
+            Quantity.HAS_BATTERY: 1 if bits & _HAS_BATTERY else None,
+            Quantity.DARK_WAKE: dark if (dark := self.optional("dark_wake")) in (0, 1) else None,
+        }
+        return Sample(readings_of(values))
 
 
 class PowerModeSensor(SystemReader):

@@ -2,10 +2,12 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 
 from latmond.children.supervisor import Message
 from latmond.model.readings import Quantity, Sample
 from latmond.sensors.helper import Link
+from latmond.sensors.host.cpu import PsutilCpu
 from latmond.sensors.host.memory import valid_size
 from latmond.sensors.options import SensorOptions
 from latmond.sensors.processes.interpreters import is_interpreter
@@ -37,10 +39,12 @@ class AppleTable:
 
     pool = "footprint"
 
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: Link, cpu: PsutilCpu | None = None) -> None:
         self.unreadable: int | None = None
         """How many processes belonged to other users at the last full scan."""
-        self._link = link
+        self._link, self._cpu = link, cpu
+        self._uptime: float | None = None
+        self._tick_seconds: float | None = None
         self._interpreters: list[int] = []
         self._arguments: dict[str, list[str]] | None = None
 
@@ -52,10 +56,25 @@ class AppleTable:
         rows = [row for row in reply["processes"] if not row.get("exited", not row["name"])]
         if pids is None:
             self.unreadable = sum("started" not in row for row in rows)
+            self._uptime, self._tick_seconds = reply.get("uptime"), tick_seconds
         processes = [_process(row, tick_seconds) for row in rows]
         self._interpreters = [each.pid for each in processes if each.started and is_interpreter(each.comm)]
         self._arguments = None
         return processes
+
+    def age(self, process: Process) -> float | None:
+        if self._uptime is None or not self._tick_seconds:
+            return None
+        return self._uptime - process.started * self._tick_seconds
+
+    def host_cpu_seconds(self) -> float | None:
+        with suppress(OSError, RuntimeError):
+            return self._cpu.times().busy if self._cpu else None
+        return None
+
+    def executable(self, pid: int) -> bytes:
+        """The child has named the process by its path, so that no path reaches a capture."""
+        return b""
 
     def arguments(self, pid: int) -> list[bytes]:
         if pid not in self._interpreters:  # Other names come uncut, and need none.
@@ -68,8 +87,8 @@ class AppleTable:
 class AppleProcessSensor(ProcessSensor):
     _table: AppleTable
 
-    def __init__(self, options: SensorOptions, link: Link) -> None:
-        super().__init__(options, AppleTable(link))
+    def __init__(self, options: SensorOptions, link: Link, cpu: PsutilCpu | None) -> None:
+        super().__init__(options, AppleTable(link, cpu))
         self.close = link.close
 
     def read(self, now: float) -> Sample:

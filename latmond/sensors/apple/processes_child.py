@@ -1,6 +1,7 @@
 """Answers for many processes at once: their `usage`, or their `arguments`."""
 
 import os
+import time
 from contextlib import suppress
 from typing import Any
 
@@ -28,4 +29,6 @@ def handle(request: dict[str, Any]) -> dict[str, Any]:
                 found[str(pid)] = [os.fsdecode(word) for word in system.arguments(pid)]
         return {"arguments": found}
     rows = (_row(system, pid) for pid in (system.pids() if pids is None else pids))
-    return {"timebase": system.timebase(), "processes": [row for row in rows if row]}
+    processes = [row for row in rows if row]
+    # On macOS this clock is mach_absolute_time, by which a process's start is given.
+    return {"timebase": system.timebase(), "processes": processes, "uptime": time.monotonic()}

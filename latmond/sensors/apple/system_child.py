@@ -11,6 +11,7 @@ _SOURCES: dict[str, Callable[[LibSystem], object]] = {
     "pages": LibSystem.pages,
     "swap": LibSystem.swap,
     "memory_pressure": lambda system: system.number("kern.memorystatus_vm_pressure_level"),
+    "dark_wake": lambda system: system.number("vm.darkwake_mode"),
     "wired_limit": lambda system: system.number("iogpu.wired_limit_mb"),
     "thermal_pressure": lambda system: system.state("com.apple.system.thermalpressurelevel"),
     "power_source": lambda system: system.state("com.apple.system.powersources.timeremaining"),

@@ -8,22 +8,29 @@ from latmond.core.text import clean
 from latmond.core.workloads import matches
 from latmond.sensors.options import SensorOptions
 from latmond.sensors.processes.interpreters import base_name, is_interpreter, parse_script
+from latmond.sensors.processes.programs import server_at, server_title
 from latmond.sensors.processes.table import Process, ProcessTable
 
 MATCH_LIMIT = 50
 """The most names that the user's patterns can add, all together."""
 _COMM_BYTES = 15
+_TITLE_LOOKS = 12
+"""How often a Python with no script is named again, since a server writes its title after its imports."""
 # Node and PyTorch name their main thread, and that renames the process.
 _THREAD_NAMES = (b"MainThread", b"node-MainThread", b"pt_main_thread")
 _RESERVED_SUBJECT = re.compile(r"(host|cpu|soc|[gn]pu\d+|.* \((gpu|npu|unowned)\))( \(process\))*")
 
 
-def process_name(comm: bytes, arguments: Sequence[bytes]) -> str:
+def process_name(comm: bytes, arguments: Sequence[bytes], executable: bytes = b"") -> str:
     """A clean name that is never empty, and holds no argument but a script or a module."""
     name = comm
-    if arguments:
+    if server := server_at(executable) or (arguments and server_at(arguments[0])):
+        name = server
+    elif arguments:
         if comm in _THREAD_NAMES and is_interpreter(program := base_name(arguments[0])):
             name = program
+        elif (comm in _THREAD_NAMES or is_interpreter(comm)) and (title := server_title(arguments[0])):
+            name = title
         elif len(comm) >= _COMM_BYTES:
             name = _uncut(comm, arguments)
         if is_interpreter(name):
@@ -47,24 +54,28 @@ def memory_subject(name: str) -> str:
 
 
 class Namer:
-    """Names processes, reading a command line only where it matters, and only once."""
+    """Names processes, and reads a command line or a path only once where the name cannot change."""
 
     def __init__(self, table: ProcessTable) -> None:
         self._table = table
-        self._names: dict[int, tuple[Hashable, str]] = {}
+        self._names: dict[int, tuple[Hashable, str, int]] = {}
 
     def name(self, process: Process) -> str:
         comm = process.comm
         identity = (process.started, comm, process.image)
         cached = self._names.get(process.pid)
+        looks = _TITLE_LOOKS
         if cached and cached[0] == identity:
-            return cached[1]
+            _, name, looks = cached
+            if not looks:
+                return name
         wanted = len(comm) >= _COMM_BYTES or comm in _THREAD_NAMES or is_interpreter(comm)
         arguments = self._table.arguments(process.pid) if wanted else []
-        name = process_name(comm, arguments)
+        name = process_name(comm, arguments, b"" if process.kernel else self._table.executable(process.pid))
         # The command line is empty for a moment during exec. Only a kernel thread's stays so.
         if arguments or not wanted or process.memory_bytes is None:
-            self._names[process.pid] = (identity, name)
+            untitled = arguments and name.lower().startswith("python")
+            self._names[process.pid] = (identity, name, looks - 1 if untitled else 0)
         return name
 
     def keep(self, pids: Container[int]) -> None:

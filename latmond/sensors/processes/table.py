@@ -2,14 +2,16 @@
 
 import os
 from collections.abc import Hashable, Iterable
+from contextlib import suppress
 from typing import NamedTuple, Protocol
 
 from latmond.core.units import KIB
-from latmond.sensors.files import MAX_MEMORY_BYTES, PAGE_BYTES, read_head, read_short
+from latmond.sensors.files import MAX_MEMORY_BYTES, PAGE_BYTES, parse_count, read_head, read_short
 from latmond.sensors.options import SensorOptions
 
 _TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 _PF_KTHREAD = 0x00200000
+_HOST_NAMESPACE = "pid:[4026531836]"  # PROC_PID_INIT_INO
 
 
 class Process(NamedTuple):
@@ -39,6 +41,18 @@ class ProcessTable(Protocol):
 
     def arguments(self, pid: int) -> list[bytes]:
         """The command line; empty if it cannot be read."""
+        ...
+
+    def executable(self, pid: int) -> bytes:
+        """The program's path; empty if it cannot be read, or `Process.comm` already allows for it."""
+        ...
+
+    def age(self, process: Process) -> float | None:
+        """The seconds from its start to the last read of all processes."""
+        ...
+
+    def host_cpu_seconds(self) -> float | None:
+        """The CPU time of all processes together, with those that are hidden or have ended."""
         ...
 
 
@@ -76,6 +90,8 @@ class ProcfsTable:
 
     def __init__(self, options: SensorOptions) -> None:
         self._procfs = str(options.procfs)
+        self._uptime: float | None = None
+        self._saw_kernel = False
 
     def pids(self) -> list[int]:
         return [int(name) for name in os.listdir(self._procfs) if name.isdecimal()]
@@ -85,10 +101,39 @@ class ProcfsTable:
             process = parse_stat(read_short(f"{self._procfs}/{pid}/stat"))
         except (OSError, ValueError):
             return None
-        return process if process and process.pid == pid else None
+        if not process or process.pid != pid:
+            return None
+        self._saw_kernel |= process.kernel
+        return process
 
     def read_many(self, pids: Iterable[int] | None) -> Iterable[Process]:
-        return filter(None, map(self.read, self.pids() if pids is None else pids))
+        if pids is None:
+            pids, self._uptime = self.pids(), None
+            with suppress(OSError, ValueError):
+                self._uptime = float(read_short(f"{self._procfs}/uptime").partition(b" ")[0])
+        return filter(None, map(self.read, pids))
+
+    def age(self, process: Process) -> float | None:
+        return None if self._uptime is None else self._uptime - process.started / _TICKS_PER_SECOND
+
+    def host_cpu_seconds(self) -> float | None:
+        try:
+            _, user, nice, system, _ = read_short(f"{self._procfs}/stat").split(None, 4)
+            return sum(map(parse_count, (user, nice, system))) / _TICKS_PER_SECOND
+        except (OSError, ValueError):
+            return None
+
+    def has_host_pids(self) -> bool:
+        """Only the host's PID namespace has kernel threads. `hidepid` hides them, but not our own link."""
+        with suppress(OSError):
+            return self._saw_kernel or os.readlink(f"{self._procfs}/self/ns/pid") == _HOST_NAMESPACE
+        return False
+
+    def executable(self, pid: int) -> bytes:
+        try:
+            return os.readlink(os.fsencode(f"{self._procfs}/{pid}/exe"))
+        except OSError:  # Another user's link is hidden, but not its command line.
+            return next(iter(self.arguments(pid)), b"")
 
     def arguments(self, pid: int) -> list[bytes]:
         try:

@@ -33,7 +33,7 @@ def test_a_capture_replays_to_what_the_mac_showed(mac):
     saved = captured(mac)
     series = replay(saved)
     assert series == saved["series"]
-    assert series.keys() == json.loads(GOLDEN.read_text())["series"].keys()
+    assert series.keys() == {*json.loads(GOLDEN.read_text())["series"], "latmond_power_dark_wake"}
     assert series["latmond_memory_available_bytes"] == 20 * GIB
     assert series["latmond_device_memory_headroom_bytes | gpu0"] == 18 * GIB
     assert series["latmond_process_memory_bytes | Python | npu"] == GIB / 2

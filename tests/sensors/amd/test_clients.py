@@ -92,6 +92,7 @@ def test_the_search_is_bounded_resumes_and_tries_a_new_server_first(halo, values
     for pid in range(1000, 1100):
         halo.process(pid, "idle")
         halo.descriptor(pid, 3, "socket:[1]")
+    halo.gpu_metrics(gfx_activity=0)
     spent, real = [0.0], os.open
 
     def slow(*arguments):
@@ -101,7 +102,7 @@ def test_the_search_is_bounded_resumes_and_tries_a_new_server_first(halo, values
     monkeypatch.setattr(os, "open", slow)
     sensor = GpuClientsSensor(halo.options(), lambda: spent[0])
     assert UNOWNED not in values(sensor.read(0))
-    assert spent[0] <= 0.005 + 0.0004  # One read identifies the NPU.
+    assert spent[0] <= 0.005 + 4 * 0.0004  # One read identifies the NPU, and three give the GPU's load.
     halo.process(2000, "llama-server")
     sensor.read(5)
     halo.gpu_client(2000, 99, gtt=GIB)
@@ -109,6 +110,41 @@ def test_the_search_is_bounded_resumes_and_tries_a_new_server_first(halo, values
     assert "llama-server (gpu)" in subjects(sample)
     assert UNOWNED not in values(sample)
     assert [values(sensor.read(15 + now)) for now in range(20)][-1][UNOWNED] == 0
+
+
+def test_unowned_gpu_load_finds_an_old_process_at_once_and_then_backs_off(halo, values, monkeypatch):
+    for pid in range(1000, 1100):
+        halo.process(pid, f"app{pid}", cpu=1)
+        halo.descriptor(pid, 3, "socket:[1]")
+    halo.gpu_metrics(gfx_activity=0)
+    opened, real = [], os.open
+    monkeypatch.setattr(os, "open", lambda *arguments: opened.append(0) or real(*arguments))
+    sensor, times = GpuClientsSensor(halo.options(), lambda: len(opened) * 0.0004), iter(range(0, 999, 5))
+    while sensor.searching:
+        sensor.read(next(times))
+    halo.process(1050, "game", cpu=2)
+    halo.gpu_client(1050, 99, seconds=4)
+    assert ("PROCESS_ENGINE", "game", "gpu0") not in values(sensor.read(next(times)))
+    halo.gpu_metrics(gfx_activity=90)
+    assert ("PROCESS_ENGINE", "game", "gpu0") in values(sensor.read(next(times)))
+    before = len(opened)
+    for _ in range(3):
+        sensor.read(next(times))
+    assert len(opened) - before < 100
+
+
+def test_video_and_copy_engines_are_not_counted():
+    others = b"".join(b"drm-engine-%b:\t7000000000 ns\n" % each for each in (b"dec", b"enc", b"jpeg", b"dma"))
+    own = b"drm-engine-gfx:\t1000000000 ns\ndrm-engine-compute:\t2000000000 ns\n"
+    assert [parse_fdinfo(FDINFO + others + more).engine_seconds for more in (b"", own)] == [None, 3]
+
+
+@pytest.mark.parametrize(
+    ("level", "top"), [("auto", 2.9e9), ("high", 2.9e9), ("low", None), ("manual", None)]
+)
+def test_a_clock_that_the_owner_has_lowered_has_no_top(halo, sensor, values, level, top):
+    halo.files(GPU, power_dpm_force_performance_level=level)
+    assert values(sensor(halo, "amdgpu").read(0)).get(("DEVICE_TOP_CLOCK", "gpu0")) == top
 
 
 def test_names_are_bounded_but_the_rest_still_own_their_memory(halo, values):
@@ -133,9 +169,10 @@ def test_no_process_name_takes_another_subject(halo):
 
 # For each file, words of which every reading that goes with it must hold one. Other files cost nothing.
 COSTS = {
-    f"{GPU}/gpu_metrics": ("THROTTLE", " cpu", " npu0", "POWER gpu0", "TEMPERATURE soc", "CLOCK soc"),
+    f"{GPU}/gpu_metrics": ("THROTTLE", "TOP_", " cpu", " npu0", "POWER gpu0", "TEMPERATURE soc", "CLOCK soc"),
     **dict.fromkeys((f"{K10TEMP}/name", f"{K10TEMP}/temp1_input"), ("TEMPERATURE cpu",)),
-    f"{GPU}/power_dpm_force_performance_level": ("POWER_MODE",),
+    f"{GPU}/power_dpm_force_performance_level": ("POWER_MODE", "TOP_CLOCK"),
+    f"{GPU}/pp_dpm_sclk": ("TOP_CLOCK",),
     f"{GPU}/power/runtime_status": ("AWAKE gpu0",),
     f"{GPU}/mem_info_gtt_used": ("USED gpu0 gtt", "HEADROOM", "UNOWNED"),
     f"{GPU}/mem_info_gtt_total": ("LIMIT gpu0 gtt", "HEADROOM"),

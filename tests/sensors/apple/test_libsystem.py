@@ -80,6 +80,9 @@ def test_every_source_comes_through_the_children(through_children, values):
         ("DEVICE_THROTTLED", "soc", "thermal"): 0,
         ("ON_BATTERY",): 1,
         ("DEVICE_POWER_MODE", "soc", "high_power"): 1,
+        ("DARK_WAKE",): 1,
+        ("PAGED_IN",): 2**35 * 16384,
+        ("DECOMPRESSED",): 2**36 * 16384,
         ("PROCESSES_UNREADABLE",): 1,
         ("PROCESS_INSTANCES", "serve.py"): 1,
         ("PROCESS_MEMORY", "serve.py", "footprint"): 13 * GIB,
@@ -176,3 +179,7 @@ def test_the_captured_vm_stat_comes_through_as_printed(system, variable):
     assert pages["wired"] * pages["page_bytes"] == 76_261_703_680
     # The capture was shortened, and has no count of file-backed pages.
     assert available_bytes(pages) == (595_057 + 22_135) * 16384
+
+
+def test_lm_studios_own_node_is_named_by_its_path(system):
+    assert system.name(42) == b"LM Studio"

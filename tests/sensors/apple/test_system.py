@@ -126,6 +126,7 @@ def test_statistics_that_fail_after_a_good_start_are_counted_and_retried(mac):
 )
 def test_levels_and_modes(mac, values, source, raw, sensor, expected):
     mac.system[source] = raw
+    mac.failing["dark_wake"] = OSError("vm.darkwake_mode")
     assert values(mac.sensors()[sensor].read(0)) == expected
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from latmond.model.readings import UnavailableError
-from latmond.sensors.host.power_supply import PROFILE, PowerSupplySensor
+from latmond.sensors.host.power_supply import PowerSupplySensor
 
 BATTERY = {"BAT0/type": "Battery", "BAT0/status": "Discharging"}
 
@@ -33,5 +33,18 @@ def test_no_battery_is_no_reading(host, files):
 
 
 def test_the_profile(host, values):
-    host.write(f"sys/{PROFILE}", "low-power\n")
+    host.write("sys/firmware/acpi/platform_profile", "low-power\n")
     assert values(read(host, {})) == {("DEVICE_POWER_MODE", "soc", "low-power"): 1}
+
+
+def test_modes_are_joined_and_outlast_a_failed_read(host, values):
+    policy, controller = "sys/devices/system/cpu/cpufreq/policy0", "sys/class/ec_su_axb35/apu/power_mode"
+    host.write(f"{policy}/scaling_governor", "powersave\n")
+    host.write(f"{policy}/energy_performance_preference", "balance_power\n")
+    host.write("sys/firmware/acpi/platform_profile", "balanced\n")
+    sensor, seen = PowerSupplySensor(host.options()), []
+    for mode in ("quiet\n", "", "performance\n"):
+        host.write(controller, mode)
+        seen.append({device: mode for _, device, mode in values(sensor.read(0))})
+    modes = ("quiet", "quiet", "performance")
+    assert seen == [{"cpu": "powersave/balance_power", "soc": f"balanced/{mode}"} for mode in modes]

@@ -64,6 +64,13 @@ def test_a_process_is_named_by_its_program_script_or_module(command, name):
         (b"fifteen-letters", "other fifteen-letters-secret", "fifteen-letters"),
         ("модель-сервер".encode(), "/opt/модель-сервер", "модель-сервер"),
         (b"pt_main_thread", "python train.py", "train.py"),
+        (b"Python", "VLLM::EngineCore", "VLLM::EngineCore"),
+        (b"pt_main_thread", "'sglang::scheduler secret'", "sglang::scheduler"),
+        (b"node", "'/home/a b/.lmstudio/.internal/utils/node' -e secret", "LM Studio"),
+        (b"node", "/root/.cache/lm-studio/.internal/utils/node -e secret", "LM Studio"),
+        (b"llama-server", "llama-server -m /home/a/.lmstudio/models/m.gguf", "llama-server"),
+        (b"rsync", "'rsync /home/a/.lmstudio/models /mnt'", "rsync"),
+        (b"com.docker.llama-server", "/app/bin/com.docker.llama-server -ngl 9", "com.docker.llama-server"),
         (b"python3", "'worker: secret' secret", "python3"),
     ],
 )
