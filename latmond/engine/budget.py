@@ -15,12 +15,14 @@ DUTY_SECONDS = 600.0
 """The duty budget holds as an average over this long."""
 REGULAR_SHARE = 2 / 3
 """Of the duty budget. What the regular probes leave of it is for hurried ones."""
+_FOR_HURRY = 0.9
+"""Of what they leave. The rest covers regular probes that run slowly."""
 HURRY = 5
 """Hurried probes come this many times as often as was asked for."""
 
 
 class Reserve:
-    """What one device's hurried probes have cost lately."""
+    """What one device's probes have lately cost beyond the plan, by being hurried or slow."""
 
     def __init__(self) -> None:
         self._spent: deque[tuple[float, float]] = deque()
@@ -33,7 +35,7 @@ class Reserve:
     def allows(self, now: float, seconds: float, spare_duty: float) -> bool:
         while self._spent and self._spent[0][0] < now - DUTY_SECONDS:
             self._total -= self._spent.popleft()[1]
-        return self._total + seconds <= spare_duty * DUTY_SECONDS
+        return self._total + seconds <= _FOR_HURRY * spare_duty * DUTY_SECONDS
 
 
 def effective_intervals(wanted: Mapping[K, tuple[float, float]], duty: float) -> dict[K, float]:

@@ -1,5 +1,6 @@
 """All that is known of one canary: its latest probe, its baseline and its counts."""
 
+import math
 import statistics
 from collections import deque
 from collections.abc import Mapping
@@ -19,6 +20,10 @@ from latmond.model.verdicts import LatencyVerdict, Span
 if TYPE_CHECKING:
     from latmond.engine.states import Decision
 
+_USUAL_RATIO = 1.1
+_RUN = 3
+"""This many slow probes in a row are no longer the odd one."""
+
 
 class CanaryMonitor:
     """Feeds one canary's probes to a latency detector, with the baseline that fits the present conditions."""
@@ -33,6 +38,8 @@ class CanaryMonitor:
         """Its next probe comes sooner than `interval`."""
         self.excused_until = 0.0
         """When expected work last explained its slowness."""
+        self.cause_ended: float | None = None
+        """Since when the sensors no longer show what slowed it."""
         self.span: Span | None = None
         """That of its alarm."""
         self.options = LatencyOptions()
@@ -92,10 +99,13 @@ class CanaryMonitor:
         return self._last is not None
 
     @property
-    def usual_ratio(self) -> float:
-        """The median of more probes than the slowdown ratio takes, over the baseline."""
-        usual, points = self.verdict.baseline_seconds, self._recent[-FIRST_VERDICT:]
-        return statistics.median(each.latency_seconds for each in points) / usual if usual and points else 1
+    def is_mostly_usual(self) -> bool:
+        """Most of its recent probes ran at the usual speed, and so did one of the very latest."""
+        usual = self.verdict.baseline_seconds
+        latencies = [each.latency_seconds for each in self._recent[-FIRST_VERDICT:]]
+        if not usual or not latencies:
+            return True
+        return max(statistics.median(latencies), min(latencies[-_RUN:])) < _USUAL_RATIO * usual
 
     @property
     def waiting_share(self) -> float | None:
@@ -199,11 +209,19 @@ class CanaryMonitor:
         if not verdict.signals:
             self.span = None
             return
-        first, calm = (
-            self._recent[-min(max(count, 1), len(self._recent))] for count in (verdict.age, verdict.calm)
-        )
-        since = self.span.since if self.span else first.timestamp
-        self.span = Span(min(max(since, self.excused_until), now), calm.timestamp)
+        since = self.span.since if self.span else self._onset(verdict)
+        calm = self._recent[-min(max(verdict.calm, 1), len(self._recent))]
+        # A stray stall after the cause has ended does not prolong it.
+        until = min(calm.timestamp, self.cause_ended or now)
+        self.span = Span(min(max(since, self.excused_until), now), until)
+
+    def _onset(self, verdict: LatencyVerdict) -> float:
+        """The detector may count only from when the sensors showed a cause, which is a sample late."""
+        points, slow = self._recent, _USUAL_RATIO * (verdict.baseline_seconds or math.inf)
+        first = max(0, len(points) - max(verdict.age, 1))
+        while first and not points[first].after_gap and points[first - 1].latency_seconds > slow:
+            first -= 1
+        return points[first].timestamp
 
     def _count(self, probe: Probe) -> None:
         self._runs += 1

@@ -21,7 +21,6 @@ from latmond.model.verdicts import Cause, Diagnosis, Span
 _FAULTS = (Reason.WRONG_OUTPUT, Reason.NON_FINITE, Reason.TIMEOUT)
 _HOST = None
 """The key of the vote on the host's pressure, which counts even where no canary runs."""
-_MOSTLY_USUAL = 1.1
 
 
 def _symptom(monitor: CanaryMonitor, monitors: Collection[CanaryMonitor]) -> Symptom:
@@ -34,7 +33,7 @@ def _symptom(monitor: CanaryMonitor, monitors: Collection[CanaryMonitor]) -> Sym
         prefill_ratio=next((each.verdict.slowdown_ratio for each in prefills), None),
         waiting_share=monitor.waiting_share,
         shared_with=monitor.shared_with,
-        occasional=monitor.usual_ratio < _MOSTLY_USUAL,
+        occasional=monitor.is_mostly_usual,
     )
 
 
@@ -56,6 +55,8 @@ class CauseTracker:
         self.pressure = PressureTracker()
         self.pressure_span: Span | None = None
         """While it is suspect: from the start of its first high sample to the end of its last."""
+        self.expected_work = False
+        """The last sample shows some."""
         self.others_work = False
         """Expected work was seen in the last sample, and no probe of ours can have been that."""
         self._load = HostLoadTracker(environments)
@@ -67,10 +68,6 @@ class CauseTracker:
     @property
     def host(self) -> HostLoad:
         return self._load.host
-
-    @property
-    def expected_work(self) -> bool:
-        return any(load.process in self.host.expected for load in self.host.loads())
 
     def disturbs(self, device: str) -> bool:
         """Whether a probe taken now would spoil even a provisional baseline."""
@@ -108,8 +105,10 @@ class CauseTracker:
         """`probed` tells, for each local LLM server that was probed meanwhile, whether it had other work."""
         # The work that our own probe gives a server must not pass for the owner's, and excuse any slowness.
         self._load.observe(values, at.monotonic, expected, hide_expected=bool(probed) and not any(probed))
+        self.expected_work = any(load.process in self.host.expected for load in self.host.loads())
         self.others_work = self.expected_work and not probed
-        self._follow_pressure(values, at)
+        began, self._sampled_at = min(self._sampled_at or at.wall, at.wall), at.wall
+        self._follow_pressure(values, Span(began, at.wall))
         seen = {device: diagnose(Symptom(device), self.host) for device in {each.device for each in monitors}}
         self._faulty = {
             device: not (each.expected or each.cause is Cause.UNKNOWN) for device, each in seen.items()
@@ -117,23 +116,26 @@ class CauseTracker:
         self._vote(_HOST, Symptom(CPU), slow=self.pressure.high, suspect=self.pressure.suspect)
         for monitor in monitors:
             on_cpu, symptom = monitor.device == CPU, self._slow.get(monitor.canary)
-            slow = bool(symptom) or (on_cpu and self.pressure.high)
+            if not symptom and on_cpu and self.pressure.high:
+                symptom = _symptom(monitor, monitors)
             suspect = monitor.verdict.suspect or (on_cpu and self.pressure.suspect)
-            self._vote(monitor.canary, symptom or _symptom(monitor, monitors), slow=slow, suspect=suspect)
-            if (vote := self._votes.get(monitor.canary)) and vote.diagnosis and vote.diagnosis.expected:
+            self._vote(
+                monitor.canary, symptom or Symptom(monitor.device), slow=bool(symptom), suspect=suspect
+            )
+            if (vote := self._votes.get(monitor.canary)) and vote.excused:
                 monitor.excused_until = at.wall
+            monitor.cause_ended = (monitor.cause_ended or began) if vote and vote.gone else None
             self._dismiss(monitor)
         for gone in self._votes.keys() - {_HOST, *(monitor.canary for monitor in monitors)}:
             del self._votes[gone]
         self._slow.clear()
 
-    def _follow_pressure(self, values: Values, at: Moment) -> None:
+    def _follow_pressure(self, values: Values, interval: Span) -> None:
         self.pressure.observe(values, self.host)
-        began, self._sampled_at = min(self._sampled_at or at.wall, at.wall), at.wall
         span, vote = self.pressure_span, self._votes.get(_HOST)
         excused = vote and vote.diagnosis and vote.diagnosis.expected
         if self.pressure.high:
-            self.pressure_span = Span(span.since if span and not excused else began, at.wall)
+            self.pressure_span = Span(span.since if span and not excused else interval.since, interval.until)
         elif not self.pressure.suspect:
             self.pressure_span = None
 

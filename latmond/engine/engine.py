@@ -217,8 +217,11 @@ class Engine:
             busy=causes.expected_work,
             explained=causes.explains(monitor.device),
         )
-        if monitor.hurried:
-            self._reserves[monitor.device].spend(at.monotonic, monitor.cost)
+        # The first probes also pay for compiling kernels, which is no part of the budget.
+        judged = monitor.verdict.baseline_seconds is not None
+        cost = outcome.cost_seconds if judged and isinstance(outcome, Probe) else monitor.cost
+        if beyond_plan := cost - (0 if monitor.hurried else monitor.cost):
+            self._reserves[monitor.device].spend(at.monotonic, beyond_plan)
         causes.on_probe(monitor, outcome, self._monitors.values())
 
     def _locate(self, status: ServerStatus) -> str:

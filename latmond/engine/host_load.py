@@ -6,7 +6,7 @@ from dataclasses import replace
 from latmond.core.rates import Rates
 from latmond.core.workloads import OWN_PROCESSES, matches
 from latmond.detect.cause.gauges import HARD_AT_WORK, IDLE, SpinningCores, is_stuck
-from latmond.detect.cause.host_load import HostLoad
+from latmond.detect.cause.host_load import AT_WORK_CORES, HostLoad
 from latmond.detect.pressure import PagingDetector
 from latmond.engine.environment import EnvironmentTracker
 from latmond.model.devices import CPU, POOL_KINDS, DeviceKind, devices_in, kind_of
@@ -82,11 +82,19 @@ class HostLoadTracker:
         used, quota = _by_name(values, Q.PROCESS_CPU), _by_name(values, Q.PROCESS_THROTTLED)
         if held := rates[Q.CGROUP_CPU_THROTTLED].get(()):
             quota.setdefault("latmond", min(held, 1))
-        users, holders = _by_name(values, Q.PROCESS_UNTIMED).keys(), _npu_holders(values)
+        users, holders = _by_name(values, Q.PROCESS_UNTIMED), _npu_holders(values)
+        untimed = {why: count for why, count in _by_name(values, Q.GPU_UNTIMED_PROCESSES).items() if count}
         gpus = [device for device in busy if kind_of(device) is DeviceKind.GPU]
         others = sum(share for (name, _), share in engines.items() if not matches(name, own))
         idle = bool(gpus) and sum(busy[gpu] for gpu in gpus) - others < IDLE
         cores = self._spinning.without(used, users, gpu_idle=idle)
+        # Work on a GPU takes a thread to feed it, so with all of them at rest the gauge has nothing to hide.
+        if (
+            users
+            and "unreadable" not in untimed
+            and all(cores.get(name, 1) < AT_WORK_CORES for name in users)
+        ):
+            busy |= {gpu: min(busy[gpu], others) for gpu in gpus}
         names = {*cores, *holders, *(name for name, _ in engines)}
         host = HostLoad(
             cpu_count=value_of(values, Q.CPU_CORES) or 1,
@@ -97,7 +105,7 @@ class HostLoadTracker:
             npu_holders=tuple(sorted(name for name in holders if not matches(name, own))),
             tracked_cores=sum(used.values()),
             expected=frozenset(name for name in names if matches(name, expected)),
-            untimed={why: count for why, count in _by_name(values, Q.GPU_UNTIMED_PROCESSES).items() if count},
+            untimed=untimed,
             untimed_users=frozenset(users),
             sensed=frozenset([*devices_in(values), *busy, *(device for _, device in engines)]),
             stalled=_by_name(values, Q.PRESSURE_RATIO),

@@ -2,7 +2,7 @@
 
 import pytest
 
-from latmond.core.units import MIB
+from latmond.core.units import GIB, MIB
 from latmond.model.evidence import in_words
 from latmond.model.probes import Failure, Reason
 from latmond.model.readings import Quantity as Q
@@ -10,15 +10,17 @@ from tests.support.engine import EngineHarness, probe, sample
 
 USUAL = 0.004
 AMD = (Q.DEVICE_INFO, 1, "gpu0", "Radeon", "amdgpu", "")
-COUNTERS = (Q.PROCESS_ENGINE, Q.DEVICE_THROTTLED, Q.DEVICE_RESETS, Q.SWAP_IN, Q.CGROUP_CPU_THROTTLED)
+PAGING = (Q.SWAP_IN, Q.PAGED_IN, Q.DECOMPRESSED)
+COUNTERS = (Q.PROCESS_ENGINE, Q.DEVICE_THROTTLED, Q.DEVICE_RESETS, Q.CGROUP_CPU_THROTTLED, *PAGING)
 BOTH = {"decode": 3, "prefill": 3}
 
 
 class Host(EngineHarness):
     """32 threads and a GPU, with settled baselines. A counter is given by its rate."""
 
-    def __init__(self, learn=200, **flags):
+    def __init__(self, learn=200, *, always=((Q.CPU_CORES, 32), (Q.PRESSURE_RATIO, 0, "cpu"), AMD), **flags):
         super().__init__(canary_gpu="vulkan", **flags)
+        self.always = always
         self.counters, self.seen = {}, set()
         self.run(learn)
 
@@ -29,7 +31,7 @@ class Host(EngineHarness):
                     self.counters[quantity, *labels] = self.counters.get((quantity, *labels), 0) + 5 * rate
             gauges = [each for each in readings if each[0] not in COUNTERS]
             counters = [(quantity, total, *labels) for (quantity, *labels), total in self.counters.items()]
-            self.step(memory=sample((Q.CPU_CORES, 32), (Q.PRESSURE_RATIO, 0, "cpu"), AMD, *gauges, *counters))
+            self.step(memory=sample(*self.always, *gauges, *counters))
             for canary in self.plan:
                 latency = USUAL * ({"cpu": cpu, "gpu0": gpu0}[canary.device] or {}).get(canary.name, 1)
                 running = None if canary.device == "cpu" else (USUAL if queued else latency) - 0.001
@@ -56,7 +58,181 @@ BYSTANDER = gpu("firefox", 0.12)
 HIDDEN = (Q.GPU_UNTIMED_PROCESSES, 40, "unreadable")
 ROCM = (Q.GPU_UNTIMED_PROCESSES, 1, "ROCm")
 UNSEEN = ((Q.DEVICE_BUSY, 1, "cpu"), (Q.PRESSURE_RATIO, 0.6, "cpu"))
+SPINS = ((Q.PROCESS_UNTIMED, 1, "llama-server"), (Q.PROCESS_CPU, 1, "llama-server"))
+COMFY = ((Q.PROCESS_UNTIMED, 1, "ComfyUI"), (Q.PROCESS_CPU, 1.1, "ComfyUI"))
+TWO_ON_ROCM = (Q.GPU_UNTIMED_PROCESSES, 2, "ROCm")
+
+
+def gauges(busy, mhz, watts):
+    return (
+        (Q.DEVICE_BUSY, busy, "gpu0"),
+        (Q.DEVICE_CLOCK, mhz * 1e6, "gpu0"),
+        (Q.DEVICE_TOP_CLOCK, 2.9e9, "gpu0"),
+        (Q.DEVICE_POWER, watts, "gpu0"),
+    )
+
+
+def mac(performance, efficiency):
+    return {"always": ((Q.CPU_CORES, performance + efficiency), (Q.MEMORY_TOTAL, 16 * GIB), AMD)}
+
+
+STUCK, WORKING = (TWO_ON_ROCM, *gauges(1, 2900, 12)), gauges(1, 2700, 85)
+M1, M4, M4_PRO = mac(4, 4), mac(4, 6), mac(10, 4)
 CASES = {
+    "a server at the GPU's thermal limit": (
+        (*gpu("llama-server"), HOT, *gauges(1, 2200, 80)),
+        {"gpu0": BOTH},
+        "busy contention llama-server",
+    ),
+    "a server at the CPU's thermal limit": (
+        (*gpu("llama-server"), (Q.DEVICE_THROTTLED, 1, "cpu", "thermal")),
+        {"cpu": BOTH},
+        "busy throttling llama-server",
+    ),
+    "heat that takes much of the clock": (
+        (*gpu("llama-server"), HOT, *gauges(1, 1000, 40)),
+        {"gpu0": BOTH},
+        "saturated throttling None",
+    ),
+    "prochot": (
+        (*gpu("llama-server"), (Q.DEVICE_THROTTLED, 1, "soc", "prochot")),
+        {"gpu0": BOTH},
+        "saturated throttling None",
+    ),
+    "heat without load": ((HOT,), {"gpu0": BOTH}, "saturated throttling None"),
+    "a busy, cool GPU at a low clock": (
+        (*gpu("llama-server"), *gauges(1, 600, 20)),
+        {"gpu0": BOTH},
+        "saturated low_clock None",
+    ),
+    "a low clock under two ROCm models": (
+        (*SPINS, TWO_ON_ROCM, *gauges(1, 600, 15)),
+        {"gpu0": BOTH},
+        "saturated low_clock None",
+    ),
+    "an idle GPU at a low clock": (gauges(0.02, 600, 4), {"gpu0": BOTH}, "saturated unknown None"),
+    "an idle server that spins a core": (
+        (*SPINS, ROCM, *gauges(0, 600, 4)),
+        {"gpu0": BOTH},
+        "saturated unknown None",
+    ),
+    "two idle models that spin a core each": (
+        ((Q.PROCESS_UNTIMED, 2, "ollama"), (Q.PROCESS_CPU, 2, "ollama"), *STUCK),
+        {"gpu0": BOTH},
+        "saturated unknown None",
+    ),
+    "a server that works with one core": (
+        (*SPINS, TWO_ON_ROCM, *WORKING),
+        {"gpu0": BOTH},
+        "busy contention llama-server",
+    ),
+    "a copy beside a stuck gauge": (
+        (*STUCK, *cores("stream", 4)),
+        {"cpu": {"decode": 2}},
+        "saturated memory_bandwidth stream",
+    ),
+    "a copy beside a stuck gauge and a spinning core": (
+        (*STUCK, *cores("stream", 4), *SPINS),
+        {"cpu": {"decode": 2}},
+        "saturated memory_bandwidth stream",
+    ),
+    "a game beside a stuck gauge": (
+        (*gpu("game", 0.4), *STUCK),
+        {"gpu0": BOTH},
+        "saturated contention game",
+    ),
+    "a game whose power hides that the gauge is stuck": (
+        (*gpu("game", 0.4), TWO_ON_ROCM, *gauges(1, 2900, 42), SPINS[0], (Q.PROCESS_CPU, 0, "llama-server")),
+        {"gpu0": BOTH},
+        "saturated contention game",
+    ),
+    "ComfyUI beside a server on Vulkan": (
+        (*COMFY, ROCM, *WORKING, (Q.PROCESS_CPU, 0.05, "llama-server")),
+        {"gpu0": BOTH},
+        "saturated contention ComfyUI",
+    ),
+    "ComfyUI beside a server on ROCm": (
+        (*COMFY, TWO_ON_ROCM, *WORKING, SPINS[0], (Q.PROCESS_CPU, 0.05, "llama-server")),
+        {"gpu0": BOTH},
+        "saturated contention ComfyUI",
+    ),
+    "ComfyUI alone": ((*COMFY, ROCM, *WORKING), {"gpu0": BOTH}, "saturated contention ComfyUI"),
+    "a compositor and a browser that wait behind a server": (
+        (*gpu("llama-server", 1), *gpu("gnome-shell", 0.4), *gpu("firefox", 0.4)),
+        {"gpu0": BOTH},
+        "busy contention llama-server",
+    ),
+    "a compositor that waits behind a server on ROCm": (
+        (*gpu("kwin_wayland", 0.8), *SPINS, ROCM, *WORKING),
+        {"gpu0": BOTH, "queued": True},
+        "busy contention llama-server",
+    ),
+    "a game on a queue of its own, which no probe waits for": (
+        gpu("game"),
+        {"gpu0": BOTH},
+        "saturated contention game",
+    ),
+    "a build that holds up the GPU's probe on its way": (
+        cores("cc1plus", 31, 0.6),
+        {"gpu0": BOTH, "cpu": BOTH, "queued": True},
+        "saturated contention cc1plus",
+    ),
+    "a server on the CPU that holds up the GPU's probe": (
+        cores("llama-server", 31, 0.6),
+        {"gpu0": BOTH, "queued": True},
+        "busy contention llama-server",
+    ),
+    "a server beside zram": (
+        (*gpu("ollama"), (Q.SWAP_IN, 8 * MIB), (Q.PRESSURE_RATIO, 0.002, "memory")),
+        {"gpu0": BOTH},
+        "busy contention ollama",
+    ),
+    "LM Studio": (gpu("LM Studio"), {"gpu0": BOTH}, "busy contention LM Studio", M4),
+    "Docker's server": (
+        gpu("com.docker.llama-server"),
+        {"gpu0": BOTH},
+        "busy contention com.docker.llama-server",
+        M4,
+    ),
+    "oMLX": (gpu("omlx"), {"gpu0": BOTH}, "busy contention omlx", M4),
+    "critical pressure on a Mac": (((Q.MEMORY_PRESSURE_LEVEL, 2),), {}, "saturated memory_pressure None", M4),
+    "a Mac that decompresses at the level of warning": (
+        ((Q.MEMORY_PRESSURE_LEVEL, 1), (Q.DECOMPRESSED, 300 * MIB)),
+        {},
+        "saturated memory_pressure None",
+        M4,
+    ),
+    "a Mac that reads a mapped model again and again": (
+        ((Q.MEMORY_PRESSURE_LEVEL, 0), (Q.PAGED_IN, 900 * MIB), (Q.PROCESS_CPU, 0.5, "llama-server")),
+        {},
+        "saturated memory_pressure None",
+        M4,
+    ),
+    "training that macOS charges to the compositor": (
+        (*gpu("WindowServer", 0.88), *gpu("train.py", 0.08)),
+        {"gpu0": BOTH},
+        "saturated contention train.py",
+        M4,
+    ),
+    "a desktop that the probes wait for": (
+        ((Q.PROCESS_ENGINE, 0.2, "gnome-shell", "gpu0"),),
+        {"gpu0": BOTH, "queued": True},
+        "busy contention None",
+    ),
+    "Spotlight on an M1": (((Q.DEVICE_BUSY, 0.5, "cpu"),), {"cpu": BOTH}, "saturated contention None", M1),
+    "Spotlight on an M4 Pro": (
+        ((Q.DEVICE_BUSY, 4 / 14, "cpu"),),
+        {"cpu": BOTH},
+        "saturated contention None",
+        M4_PRO,
+    ),
+    "ffmpeg on an M4's fast cores": (
+        ((Q.DEVICE_BUSY, 0.44, "cpu"), (Q.PROCESS_CPU, 4, "ffmpeg")),
+        {"cpu": BOTH},
+        "saturated contention ffmpeg",
+        M4,
+    ),
+    "an idle Mac whose canaries move apart": ((), {"cpu": {"decode": 2.5}}, "saturated unknown None", M4),
     "short-lived processes beside a server": (
         (*UNSEEN, (Q.PROCESS_CPU, 0.3, "ollama")),
         {"cpu": BOTH},
@@ -164,8 +340,8 @@ CASES = {
 
 @pytest.mark.parametrize("case", CASES)
 def test_a_cause_is_named_and_stands_until_the_alarm_clears(case):
-    readings, slowed, expected = CASES[case]
-    host = Host()
+    readings, slowed, expected, *machine = CASES[case]
+    host = Host(60, **machine[0]) if machine else Host(60)
     host.seen.clear()
     summary = host.run(20, *readings, **slowed)
     found = summary.diagnosis
@@ -176,6 +352,53 @@ def test_a_cause_is_named_and_stands_until_the_alarm_clears(case):
     while after := host.run(1).diagnosis:
         assert (after.cause, after.culprit) == (found.cause, found.culprit)
     assert host.seen == {"healthy", summary.state}
+
+
+def test_a_core_that_spins_does_not_keep_the_baseline_provisional():
+    host = Host(learn=0)
+    host.run(200, *SPINS, *STUCK)
+    assert host.metrics().all("canary_baseline_provisional") == [0] * 4
+
+
+def test_a_short_request_is_seen_by_the_gauge_that_is_read_at_the_probe():
+    host = Host()
+    server = ROCM, (Q.PROCESS_UNTIMED, 1, "ollama"), (Q.PROCESS_CPU, 0.1, "ollama")
+    for _ in range(20):
+        host.dispatcher.on_sensor("memory", sample(*host.always, *server, *WORKING), 0.001)
+        host.run(1, *server, *gauges(0.05, 600, 4), gpu0=BOTH)
+    assert host.seen == {"learning", "healthy", "busy"}
+
+
+@pytest.mark.parametrize("slowed", [BOTH, {"decode": 3}])
+def test_an_ordinary_desktop_is_neither_blamed_for_a_lasting_slowdown_nor_excuses_it(slowed):
+    desktop = (Q.PROCESS_ENGINE, 0.2, "WindowServer", "gpu0"), (Q.PROCESS_CPU, 0.4, "WindowServer")
+    summary = Host(60, **M4).run(20, *desktop, gpu0=slowed)
+    assert (summary.state, summary.diagnosis.cause, summary.diagnosis.culprit) == (
+        "saturated",
+        "unknown",
+        None,
+    )
+
+
+def test_a_power_mode_has_a_baseline_of_its_own():
+    host = Host(learn=0)
+    for mode, ratio in [("performance", 1), ("powersave", 2)] * 2:
+        host.run(60, (Q.DEVICE_POWER_MODE, 1, "cpu", mode), cpu={"decode": ratio, "prefill": ratio})
+    assert host.seen == {"learning", "healthy"}
+
+
+def test_no_probe_runs_in_a_dark_wake():
+    host = Host(60, **M4)
+    host.step(memory=sample((Q.DARK_WAKE, 1)))
+    assert all(map(host.skips, host.plan))
+    assert host.snapshot.summary.state == "paused"
+
+
+def test_a_mac_that_loads_a_model_is_not_short_of_memory():
+    host = Host(60, **M4)
+    loading = (Q.MEMORY_PRESSURE_LEVEL, 0), (Q.PAGED_IN, 200 * MIB), (Q.PROCESS_CPU, 0.5, "llama-server")
+    host.run(12, *loading)
+    assert "saturated" not in host.seen
 
 
 @pytest.mark.parametrize(("reading", "words"), [(HIDDEN, "40 processes cannot be read"), (ROCM, "ROCm")])

@@ -1,6 +1,6 @@
 """Corrects the readings that claim work where there is none, and knows what clock a device can reach."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
 from latmond.model.devices import SOC, DeviceKind, kind_of
 
@@ -27,9 +27,9 @@ class SpinningCores:
         self._spin: dict[str, float] = {}
 
     def without(
-        self, cores: Mapping[str, float], users: Collection[str], *, gpu_idle: bool
+        self, cores: Mapping[str, float], users: Mapping[str, float], *, gpu_idle: bool
     ) -> dict[str, float]:
-        """One steady core beside an idle GPU is taken off that process's use from then on."""
+        """One steady core for each of a name's `users`, beside an idle GPU, is taken off from then on."""
         least, most = _ONE_CORE
         spin = {
             name: used
@@ -37,7 +37,7 @@ class SpinningCores:
             if name in users and cores.get(name, used) >= least
         }
         if gpu_idle:
-            spin |= {name: cores[name] for name in users if least <= cores.get(name, 0) <= most}
+            spin |= {name: cores[name] for name in users if least <= cores.get(name, 0) <= most * users[name]}
         self._spin = spin
         left = {name: max(0.0, used - spin.get(name, 0)) for name, used in cores.items()}
         # The GPU works, and no process shows more than its spin, so it may be any of them.

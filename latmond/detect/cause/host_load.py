@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from latmond.core.workloads import BROWSERS, COMPOSITORS, matches
+from latmond.detect.cause.gauges import HARD_AT_WORK
 from latmond.model.devices import CPU, FIRST_GPU, DeviceKind, kind_of
 from latmond.model.evidence import Evidence, Fact
 
@@ -16,6 +17,8 @@ NOTABLE_SHARE = 0.1
 NOTABLE_CORES = 0.3
 OF_ALL = 0.25
 """A process with less than this part of all the load is a bystander."""
+HEAVY = 0.25
+"""A load of this share of any device slows the others too, since they share memory and power."""
 UNTRACKED_CORES = 3
 """On a large CPU, this many cores are worth naming although they are less than `UNEXPLAINED` of it."""
 
@@ -63,6 +66,8 @@ class HostLoad:
     memory_pressure_level: float = 0
     faults: Mapping[str, Evidence] = field(default_factory=dict)
     """What went wrong lately, by device."""
+    _found: dict[str | None, list[Load]] = field(default_factory=dict, init=False, repr=False, compare=False)
+    """The answers of `loads`, which every rule asks for."""
 
     @property
     def blind_spot(self) -> Evidence | None:
@@ -73,11 +78,13 @@ class HostLoad:
 
     def loads(self, device: str | None = None) -> list[Load]:
         """Those that matter, on one device or on the whole chip, largest first."""
-        devices = [device] if device else {CPU, *self.busy, *(each for _, each in self.engines)}
-        found = [load for each in sorted(devices) for load in self._loads(each)]
-        least = OF_ALL * sum(load.share for load in found)
-        found.sort(key=lambda load: -load.share)
-        return found[:1] + [load for load in found[1:] if load.share >= least]
+        if device not in self._found:
+            devices = [device] if device else {CPU, *self.busy, *(each for _, each in self.engines)}
+            found = [load for each in sorted(devices) for load in self._loads(each)]
+            least = OF_ALL * sum(load.share for load in found)
+            found.sort(key=lambda load: -load.share)
+            self._found[device] = found[:1] + [load for load in found[1:] if load.share >= least]
+        return self._found[device]
 
     def suspects(self, device: str | None = None) -> list[Load]:
         """The loads to blame. One that is smaller than what may be hidden on a GPU is a bystander."""
@@ -89,7 +96,8 @@ class HostLoad:
         hidden = max(gauged, default=UNEXPLAINED)
         if not loads or hidden < NOTABLE_SHARE:
             return loads
-        kept = [load for load in loads if load.share >= hidden or load.process in {None, *self.expected}]
+        named = {None, *self.expected, *self._at_work(self.untimed_users)}
+        kept = [load for load in loads if load.share >= hidden or load.process in named]
         return kept or [Load(None, device or FIRST_GPU, hidden, (blind,))]
 
     def only_expected(self, loads: list[Load]) -> bool:
@@ -103,11 +111,12 @@ class HostLoad:
         """Expected work too small to count as a load, such as one short request in the interval."""
         return [load for load in self._timed(device, AT_WORK_SHARE) if load.process in self.expected]
 
-    def desktop_draws(self, device: str) -> bool:
-        return any(
-            on == device and share >= AT_WORK_SHARE and matches(name, COMPOSITORS)
-            for (name, on), share in self.engines.items()
-        )
+    def only_desktop(self, device: str) -> bool:
+        """The compositor draws, and the programs ask no more of the GPU than a video call does."""
+        timed = {name: share for (name, on), share in self.engines.items() if on == device}
+        drawing = sum(share for name, share in timed.items() if matches(name, COMPOSITORS))
+        whole = sum(timed.values())
+        return drawing >= AT_WORK_SHARE and whole - drawing < HEAVY and whole < HARD_AT_WORK
 
     def _unowned_share(self, device: str) -> float:
         """What draws on the screen owns none of it while time is hidden, since it may only be waiting."""
@@ -123,7 +132,7 @@ class HostLoad:
         loads = [
             Load(name, CPU, cores / self.cpu_count, (Evidence(Fact.USES_CPU, cores, subject=name),))
             for name, cores in self.cores.items()
-            if cores >= NOTABLE_CORES
+            if cores >= NOTABLE_CORES and not matches(name, COMPOSITORS)
         ]
         rest = self.busy.get(CPU, 0) - max(self.tracked_cores, sum(self.cores.values())) / self.cpu_count
         if rest >= min(UNEXPLAINED, UNTRACKED_CORES / self.cpu_count):
@@ -156,7 +165,7 @@ class HostLoad:
         return [
             Load(name, device, share, (Evidence(Fact.USES_DEVICE, share, subject=name, device=device),))
             for name, share in timed.items()
-            if share >= least
+            if share >= least and (name in self.expected or not self.only_desktop(device))
         ]
 
     def _at_work(self, names: Iterable[str]) -> dict[str, float]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from latmond.core.units import MIB
 from latmond.detect.cause.gauges import LOW_CLOCK
-from latmond.detect.cause.host_load import HostLoad, Load
+from latmond.detect.cause.host_load import HEAVY, HostLoad, Load
 from latmond.model.devices import CPU, REMOTE, SOC, DeviceKind, kind_of
 from latmond.model.evidence import Evidence, Fact
 from latmond.model.verdicts import Cause, Diagnosis
@@ -19,8 +19,6 @@ CPU_STALLED = 0.15
 CPU_FULL = 0.85
 CPU_SHARED = 0.5
 """From this share of the CPU on, threads begin to share cores."""
-HEAVY = 0.25
-"""A load of this share of any device slows the others too, since they share memory and power."""
 SPARED = 1 / 3
 """If prefill slowed by less than this share of decode's slowdown, memory is the limit, not compute."""
 HEAT = ("thermal", "prochot")
@@ -37,7 +35,11 @@ class Symptom:
     shared_with: str | None = None
     """The LLM server that was probed, if it said that it had other requests."""
     occasional: bool = False
-    """Most of the recent probes were not slow."""
+    """It is the odd slow probe, and not one of a run."""
+
+    @property
+    def queued(self) -> bool:
+        return (self.waiting_share or 0) >= 0.5
 
 
 def _by(cause: Cause, host: HostLoad, loads: Sequence[Load], advice: str, *evidence: Evidence) -> Diagnosis:
@@ -145,15 +147,11 @@ def _contention(symptom: Symptom, host: HostLoad, *evidence: Evidence) -> Diagno
 
 def _queue(symptom: Symptom, host: HostLoad) -> Diagnosis | None:
     if symptom.device != CPU:
-        if (symptom.waiting_share or 0) < 0.5:
+        if not symptom.queued:
             return None
-        queued = Evidence(Fact.QUEUED, device=symptom.device)
-        if host.desktop_draws(symptom.device) and not host.loads(symptom.device):
-            evidence = queued, Evidence(Fact.DESKTOP, device=symptom.device)
-            return Diagnosis(
-                Cause.CONTENTION, evidence, "Nothing is wrong: the desktop needs the GPU too.", expected=True
-            )
-        return _contention(symptom, host, queued)
+        # A busy CPU holds a probe up on its way to the device, which looks the same.
+        on_the_way = None if host.loads(symptom.device) else _elsewhere(symptom, host)
+        return on_the_way or _contention(symptom, host, Evidence(Fact.QUEUED, device=symptom.device))
     if (stalled := host.stalled.get("cpu", 0)) >= CPU_STALLED:
         return _contention(symptom, host, Evidence(Fact.WAITING, stalled, subject="a CPU"))
     if "cpu" not in host.stalled and host.busy.get(CPU, 0) >= CPU_FULL:
@@ -200,6 +198,16 @@ def _short_request(symptom: Symptom, host: HostLoad) -> Diagnosis | None:
     return _by(Cause.CONTENTION, host, light, "") if light else None
 
 
+def _desktop(symptom: Symptom, host: HostLoad) -> Diagnosis | None:
+    """A probe that meets a frame has to wait for it."""
+    waited = symptom.occasional or (symptom.queued and not _elsewhere(symptom, host))
+    if not (waited and host.only_desktop(symptom.device)) or host.loads(symptom.device):
+        return None
+    evidence = Evidence(Fact.DESKTOP, device=symptom.device)
+    advice = "Nothing is wrong: the desktop needs the GPU too."
+    return Diagnosis(Cause.CONTENTION, (evidence,), advice, expected=True)
+
+
 def _other_requests(symptom: Symptom, _: HostLoad) -> Diagnosis | None:
     """The server's own word holds even where no sensor can see its process."""
     if not (server := symptom.shared_with):
@@ -222,6 +230,7 @@ def diagnose(symptom: Symptom, host: HostLoad) -> Diagnosis:
         _low_clock,
         _quota,
         _short_request,
+        _desktop,
         _queue,
         _bandwidth,
         _sharing,

@@ -16,7 +16,7 @@ def _kind(diagnosis: Diagnosis) -> tuple[Cause | None, bool]:
 
 def _is_specific(diagnosis: Diagnosis) -> bool:
     nameless = (Cause.UNKNOWN, Cause.CONTENTION, Cause.MEMORY_BANDWIDTH)
-    return bool(diagnosis.culprit) or diagnosis.cause not in nameless
+    return bool(diagnosis.culprit) or diagnosis.expected or diagnosis.cause not in nameless
 
 
 class CauseVote:
@@ -31,6 +31,11 @@ class CauseVote:
         """The sensors showed that cause, and no longer do. What they never showed cannot be seen to go."""
         self._shown: set[tuple[Cause, str | None]] = set()
         self._votes: deque[Diagnosis] = deque(maxlen=VOTES)
+
+    @property
+    def excused(self) -> bool:
+        """Expected work explains the slowdown, and its latest slow probe too."""
+        return bool(self.diagnosis and self.diagnosis.expected and self._votes[-1].expected)
 
     def on_sample(self, *, shown: bool) -> None:
         assert self.diagnosis

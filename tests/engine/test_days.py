@@ -1,0 +1,15 @@
+"""Each owner's synthetic day, shortened. tests/slow/test_days.py runs whole ones."""
+
+import pytest
+
+from tests.support.days import OWNERS, Day, faults_of
+
+
+@pytest.mark.parametrize("owner", OWNERS)
+def test_each_planted_fault_is_named_and_ordinary_work_is_never_saturation(owner):
+    day = Day(owner, 0, hours=1, faults=faults_of(OWNERS[owner]))
+    simulator = day.run()
+    assert day.missed(simulator) == []
+    assert day.false_alarms(simulator) == []
+    assert "busy" in {summary.state for _, summary in simulator.verdicts}
+    assert simulator.verdicts[-1][1].state != "saturated"

@@ -1,0 +1,88 @@
+"""How soon the verdict follows a load, and what is kept of it, on the synthetic machine."""
+
+from dataclasses import replace
+
+import pytest
+
+from latmond.core.units import MIB
+from latmond.model.records import Kind
+from tests.support.recording import Recording
+from tests.support.simulator import Load, Machine, Simulator
+
+HALO = Machine("llama-server")
+ONSET = 302
+HOGS = {
+    "game": Load({"game": 1.5}, {"game": 0.9}, queues=(("gpu0", 2, 2, 1),)),
+    "cc1plus": Load({"cc1plus": 32}, stalled={"cpu": 0.6}, slows=(("cpu", 2, 2, 1),)),
+    # The scheduler lets a short probe through half of the time.
+    "stress-ng": Load({"stress-ng": 32}, stalled={"cpu": 0.6}, slows=(("cpu", 3, 3, 0.5),)),
+}
+
+
+def saturated(summary):
+    return summary.state == "saturated"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_first_verdict_takes_30_seconds_at_most(seed):
+    assert Simulator(HALO, seed=seed).run(40).first(lambda summary: summary.state == "healthy") <= 30
+
+
+@pytest.mark.parametrize("phase", [0, 1.5, 2.9, 3.2, 4.4])
+@pytest.mark.parametrize("hog", HOGS)
+def test_a_load_is_named_and_withdrawn_in_seconds_and_is_one_incident_of_its_own_length(hog, phase):
+    onset = ONSET + phase
+    end = onset + 45
+    simulator = Simulator(HALO, [(onset, end, HOGS[hog])], seed=phase).run(end + 60)
+    named = simulator.first(lambda summary: saturated(summary) and summary.diagnosis.culprit == hog, onset)
+    assert named <= 15
+    assert simulator.first(lambda summary: not saturated(summary) or summary.diagnosis.over, end) <= 15
+    assert simulator.first(lambda summary: not saturated(summary), end) <= 30
+    assert simulator.verdicts[-1][1].state == "healthy"
+    [incident] = simulator.incidents()
+    assert (incident.cause, incident.culprit) == ("contention", hog)
+    times = incident.started - simulator.epoch, incident.ended - simulator.epoch
+    assert times == pytest.approx((onset, end), abs=6)
+
+
+@pytest.mark.parametrize("hog", HOGS)
+def test_load_that_comes_and_goes_every_minute_is_one_incident(hog):
+    script = [(start, start + 60, HOGS[hog]) for start in range(ONSET, ONSET + 600, 120)]
+    simulator = Simulator(HALO, script).run(ONSET + 660)
+    [incident] = simulator.incidents()
+    assert incident.culprit == hog
+    assert incident.ended - incident.started == pytest.approx(540, abs=12)
+
+
+@pytest.mark.parametrize("cost", [0.015, 0.05, 0.2])
+def test_the_duty_budget_holds_over_every_ten_minutes(cost):
+    """Bursts keep the probes as hurried as they can be."""
+    bursts = [(start, start + 20, hog) for start in range(900, 1700, 45) for hog in HOGS.values()]
+    simulator = Simulator(replace(HALO, cost=cost), bursts).run(1700)
+    for costs in simulator.costs.values():
+        spent = (sum(each for at, each in costs if start <= at < start + 600) for start, _ in costs)
+        assert max(spent) <= 0.01 * 600
+
+
+def restarted(folder, load, *, after, how):
+    flags = Simulator.flags(HALO)
+    first = Recording(folder, **flags)
+    simulator = Simulator(HALO, [(ONSET, 9999, load)], harness=first).run(ONSET + after)
+    [before] = simulator.incidents()
+    simulator.attach(second := Recording(folder, getattr(first, how)(), **flags))
+    simulator.run(simulator.now + 300)
+    second.kill()
+    return before, simulator.incidents()
+
+
+@pytest.mark.parametrize("how", ["stop", "kill"])
+@pytest.mark.parametrize("hog", ["game", "stress-ng"])
+def test_a_restart_does_not_split_a_slowdown(tmp_path, hog, how):
+    before, [after] = restarted(tmp_path, HOGS[hog], after=100, how=how)
+    assert (after.id, after.ended, after.culprit) == (before.id, None, hog)
+
+
+@pytest.mark.parametrize("how", ["stop", "kill"])
+def test_a_restart_does_not_split_a_leak(tmp_path, how):
+    before, [after] = restarted(tmp_path, Load(leak=MIB), after=1200, how=how)
+    assert (after.kind, after.id, after.ended) == (Kind.LEAK, before.id, None)
