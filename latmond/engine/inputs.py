@@ -9,6 +9,7 @@ from latmond.model.llm import Completion, LlmFailure, PlannedServer, ServerStatu
 from latmond.model.probes import Failure, PlannedCanary, Probe
 from latmond.model.readings import Sample
 from latmond.model.records import BaselineCommand, Pause, SavedState
+from latmond.model.requests import Record
 
 
 class Moment(NamedTuple):
@@ -99,6 +100,16 @@ class ServerProbed:
 
 
 @dataclass(frozen=True)
+class Requests:
+    """What a server's log, its routes or its process told of the owner's requests."""
+
+    server: PlannedServer
+    records: tuple[Record, ...]
+    backlog: bool = False
+    """They are from before latmond began to watch, so they teach baselines and raise nothing."""
+
+
+@dataclass(frozen=True)
 class Command:
     """What the owner asked for."""
 
@@ -115,4 +126,4 @@ class Tick:
     """Only time has passed, which is enough to make readings and verdicts stale."""
 
 
-Input = Configured | Restored | Sampled | Probed | Polled | ServerProbed | Command | Gap | Tick
+Input = Configured | Restored | Sampled | Probed | Polled | ServerProbed | Requests | Command | Gap | Tick

@@ -6,6 +6,8 @@ from enum import StrEnum
 
 from latmond.model.devices import DeviceKind
 from latmond.model.probes import PlannedCanary
+from latmond.model.requests import Record
+from latmond.model.verdicts import Cause
 
 BACKEND = "llm"
 MAX_MODELS = 16
@@ -21,6 +23,7 @@ class LlmReason(StrEnum):
     SERVER_ERROR = "server_error"
     BAD_REPLY = "bad_reply"
     TOO_LARGE = "too_large"
+    REPEATED_TOKEN = "repeated_token"  # noqa: S105 - a token of text
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,8 @@ class PlannedServer:
     device: str | None
     canaries: tuple[PlannedCanary, ...]
     digest: str
+    discovered: bool = False
+    """Nobody named it. It is never probed, and only a crash makes it fail."""
 
 
 @dataclass(frozen=True)
@@ -125,6 +130,10 @@ class ServerStatus:
     chosen: LoadedModel | None = None
     """The model that may be probed now."""
     skip: Skip | None = None
+    records: tuple[Record, ...] = ()
+    """What its routes tell of the requests since the last poll. They count only while no log is followed."""
+    fixes: Mapping[Cause, str] = field(default_factory=dict)
+    """For each cause that lies in the server or its client, the advice that fits its kind."""
 
     @property
     def why_not(self) -> str:

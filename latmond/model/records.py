@@ -25,6 +25,7 @@ class Kind(StrEnum):
     OOM_KILL = "oom_kill"
     GPU_RESET = "gpu_reset"
     UNCLEAN_REBOOT = "unclean_reboot"
+    SERVER_CRASH = "server_crash"
 
 
 @dataclass(frozen=True)

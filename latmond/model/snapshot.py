@@ -11,6 +11,7 @@ from latmond.model.llm import MAX_MODELS, Completion, LlmMode, LlmReason, LlmSta
 from latmond.model.probes import PlannedCanary, Probe, Reason
 from latmond.model.readings import Values
 from latmond.model.records import BaselineRecord, Incident, Kind
+from latmond.model.requests import ModelSpeed, Request, Source
 from latmond.model.verdicts import Diagnosis, LatencyVerdict, LeakVerdict, Signal, Span, State
 
 
@@ -105,7 +106,26 @@ class LlmView:
     failures: Mapping[LlmReason, int]
     first_token: Histogram
     url: str = ""
-    """The daemon fills this in."""
+    source: Source = field(default_factory=Source)
+    """The daemon fills in these two."""
+    discovered: bool = False
+    device: str = ""
+    """Where it most likely runs its models."""
+    verdict: State | None = None
+    """On its real requests. None while there are none to judge, and nothing is wrong."""
+    diagnosis: Diagnosis | None = None
+    """While that is busy or saturated."""
+    span: Span | None = None
+    slowdown_ratio: float | None = None
+    regression: Evidence | None = None
+    """Its requests have been slower since its build or flags changed."""
+    speeds: Mapping[str, ModelSpeed] = field(default_factory=dict)
+    """By model, and bounded."""
+    recent: tuple[Request, ...] = ()
+    """Up to `RECENT_REQUESTS`, oldest first."""
+    crashes: int = 0
+    """Of the server and its runners, since the daemon started."""
+    restarts: int = 0
 
     @property
     def passive(self) -> bool:

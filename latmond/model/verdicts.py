@@ -31,6 +31,11 @@ class Cause(StrEnum):
     MEMORY_PRESSURE = "memory_pressure"
     DEVICE_FAULT = "device_fault"
     LOW_CLOCK = "low_clock"
+    ON_CPU = "on_cpu"
+    CACHE_LOST = "cache_lost"
+    RELOADING = "reloading"
+    QUEUEING = "queueing"
+    STUCK = "stuck"
     UNKNOWN = "unknown"
 
 

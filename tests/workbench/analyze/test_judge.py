@@ -74,8 +74,8 @@ def test_a_slow_start_is_told():
 
 
 def test_a_rise_that_a_young_baseline_learned_is_told():
-    result = judged([1] * 30 + [1.3] * 400)
-    assert (result.verdict, result.notes[0][:35]) == ("healthy", "It ends 1.30x slower than it began,")
+    result = judged([1] * 30 + [1.18] * 400)
+    assert (result.verdict, result.notes[0][:35]) == ("healthy", "It ends 1.18x slower than it began,")
     assert judged(noisy([1] * 500)).notes == judged(noisy([1.3] * 100 + [1] * 400)).notes == []
 
 

@@ -1,0 +1,1 @@
+"""Judges the owner's real requests to an LLM server."""
