@@ -19,6 +19,7 @@ from latmond.model.readings import Values
 from latmond.model.verdicts import Cause, Diagnosis, Span
 
 _FAULTS = (Reason.WRONG_OUTPUT, Reason.NON_FINITE, Reason.TIMEOUT)
+_FASTER = 1.1
 _HOST = None
 """The key of the vote on the host's pressure, which counts even where no canary runs."""
 
@@ -73,6 +74,12 @@ class CauseTracker:
         """Whether a probe taken now would spoil even a provisional baseline."""
         return device == CPU and self.pressure.stalling and not self.host.only_expected(self.host.loads(CPU))
 
+    def speeds_up(self, monitor: CanaryMonitor, outcome: Probe | Failure) -> bool:
+        """Whether the probe was fast while something held the clock up, which must not become usual."""
+        usual = monitor.verdict.baseline_seconds
+        fast = usual is not None and isinstance(outcome, Probe) and outcome.latency_seconds * _FASTER < usual
+        return fast and monitor.device in self.host.held_up
+
     def explains(self, device: str) -> bool:
         """Whether the last sample shows a fault or an unexpected load that would slow that device."""
         return self._faulty.get(device, False)
@@ -90,8 +97,10 @@ class CauseTracker:
             self._load.fault(monitor.device, failed)
 
     def _dismiss(self, monitor: CanaryMonitor) -> None:
-        """With its cause gone, a few calm probes are enough to clear an alarm."""
-        if self._has_gone(monitor.canary) and monitor.verdict.calm >= RATIO_WINDOW:
+        """With its cause gone, a few calm probes clear an alarm. So does resting on excused probes."""
+        span = monitor.span if monitor.canary not in self._votes else None
+        belated = span and span.since <= monitor.excused_until and monitor.is_mostly_usual
+        if belated or (self._has_gone(monitor.canary) and monitor.verdict.calm >= RATIO_WINDOW):
             monitor.dismiss()
 
     def on_sampled(

@@ -213,7 +213,7 @@ class Engine:
             outcome,
             probed.began,
             probed.recipes,
-            disturbed=causes.disturbs(monitor.device),
+            disturbed=causes.disturbs(monitor.device) or causes.speeds_up(monitor, outcome),
             busy=causes.expected_work,
             explained=causes.explains(monitor.device),
         )

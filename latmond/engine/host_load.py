@@ -100,6 +100,7 @@ class HostLoadTracker:
             cpu_count=value_of(values, Q.CPU_CORES) or 1,
             cores={name: each for name, each in cores.items() if not matches(name, own)},
             busy={device: share for device, share in busy.items() if device == CPU or not hide_expected},
+            held_up=frozenset(gpu for gpu in gpus if values[Q.DEVICE_BUSY][gpu,] >= IDLE),
             clocks=clocks,
             engines={key: share for key, share in engines.items() if not matches(key[0], own)},
             npu_holders=tuple(sorted(name for name in holders if not matches(name, own))),

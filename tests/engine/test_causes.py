@@ -380,6 +380,14 @@ def test_an_ordinary_desktop_is_neither_blamed_for_a_lasting_slowdown_nor_excuse
     )
 
 
+def test_the_speed_of_a_clock_that_is_held_up_never_becomes_the_usual_one():
+    host = Host()
+    for ratio in (0.35, 0.6):
+        host.run(130, *STUCK, gpu0={"prefill": ratio})
+    host.run(30)
+    assert host.seen == {"learning", "healthy"}
+
+
 def test_a_power_mode_has_a_baseline_of_its_own():
     host = Host(learn=0)
     for mode, ratio in [("performance", 1), ("powersave", 2)] * 2:

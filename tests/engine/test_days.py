@@ -7,7 +7,7 @@ from tests.support.days import OWNERS, Day, faults_of
 
 @pytest.mark.parametrize("owner", OWNERS)
 def test_each_planted_fault_is_named_and_ordinary_work_is_never_saturation(owner):
-    day = Day(owner, 0, hours=1, faults=faults_of(OWNERS[owner]))
+    day = Day(owner, 8, hours=1, faults=faults_of(OWNERS[owner]))
     simulator = day.run()
     assert day.missed(simulator) == []
     assert day.false_alarms(simulator) == []

@@ -42,6 +42,8 @@ class HostLoad:
     """Of all tracked processes, with those left out of `cores`."""
     busy: Mapping[str, float] = field(default_factory=dict)
     """By device, and 0 for a gauge that is stuck."""
+    held_up: frozenset[str] = frozenset()
+    """The GPUs whose gauge, even if stuck, shows something that may keep their clock high."""
     clocks: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     """For each device that is hard at work: its clock, and the highest that it is known to reach."""
     engines: Mapping[tuple[str, ...], float] = field(default_factory=dict)
