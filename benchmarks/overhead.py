@@ -127,7 +127,7 @@ def _timed(*command: str) -> float:
 
 def _seconds_to_ready(folder: Path) -> float:
     address, began = f"127.0.0.1:{free_port()}", time.perf_counter()
-    flags = "--state-dir", folder / "start", "--web.listen-address", address
+    flags = "--state-dir", folder / "start", "--web.listen-address", address, "--llm.discover", "off"
     with spawned(*LATMOND, "run", *flags, stderr=subprocess.DEVNULL):
         while time.perf_counter() - began < 30:
             try:

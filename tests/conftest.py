@@ -31,6 +31,7 @@ def own_settings(monkeypatch, tmp_path_factory):
     """The developer's own settings and state stay out of every test."""
     for variable in [name for name in os.environ if name.startswith("LATMOND_")]:
         monkeypatch.delenv(variable)
+    monkeypatch.setenv("LATMOND_LLM_DISCOVER", "off")  # Tests contact only servers that they started.
     home = tmp_path_factory.mktemp("home")
     (home / "latmond").mkdir()
     (home / "latmond/latmond.toml").touch()

@@ -1,4 +1,4 @@
-"""An LLM server as the settings give it."""
+"""An LLM server as the settings give it, or as it was discovered."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -9,6 +9,8 @@ from latmond.core.text import clean
 from latmond.model.devices import CPU, REMOTE
 from latmond.model.llm import BACKEND, PARTS, LlmMode, LoadedModel, PlannedServer
 from latmond.model.probes import Canary, Probe, digest, recipes
+
+JOURNAL = "journal:"
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,19 @@ class LlmTarget:
     api_key: str | None = field(default=None, repr=False)
     key_error: str | None = None
     """Why its key could not be read."""
+    log: str | None = None
+    """A file, or `journal:UNIT`."""
+    discovered: bool = False
+    """The settings give no URL for it. `url` is empty while no process is known to serve it."""
+
+    @classmethod
+    def found(cls, name: str, url: str, interval: float, log: str | None = None) -> "LlmTarget":
+        return cls(name, url, mode=LlmMode.PASSIVE, interval=interval, log=log, discovered=True)
+
+    @property
+    def _identity(self) -> str:
+        """A discovered server stays the same one when it comes back at another address."""
+        return self.name if self.discovered else self.url
 
     @property
     def passive(self) -> bool:
@@ -34,20 +49,28 @@ class LlmTarget:
 
     @property
     def local(self) -> bool:
-        return is_this_machine(urlsplit(self.url).hostname or "")
+        return self.discovered or is_this_machine(urlsplit(self.url).hostname or "")
 
     @property
     def canaries(self) -> tuple[Canary, ...]:
         """One for each of PARTS. A passive server has just one, which shows only while the server is down."""
         device = self.device or (CPU if self.local else REMOTE)
         parts = ("server",) if self.passive else PARTS
-        return tuple(Canary(f"{self.name}-{part}", BACKEND, device, self.url) for part in parts)
+        return tuple(Canary(f"{self.name}-{part}", BACKEND, device, self._identity) for part in parts)
 
     def planned(self) -> PlannedServer:
         canaries = tuple(replace(canary.planned(), only_failures=self.passive) for canary in self.canaries)
-        request = digest(self.url, self.model, self.tokens)
+        request = digest(self._identity, self.model, self.tokens)
         return PlannedServer(
-            self.name, self.mode, self.local, self.interval, self.timeout, self.device, canaries, request
+            self.name,
+            self.mode,
+            self.local,
+            self.interval,
+            self.timeout,
+            self.device,
+            canaries,
+            request,
+            self.discovered,
         )
 
     def recipes(self, model: LoadedModel, device_models: Iterable[str]) -> dict[str, str]:

@@ -6,14 +6,25 @@ from dataclasses import replace
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo
 
 from latmond.core.errors import InputError
 from latmond.core.files import read_secret
-from latmond.llm.target import LlmTarget
+from latmond.llm.target import JOURNAL, LlmTarget
 from latmond.model.llm import LlmMode
 from latmond.settings.canary import Device
-from latmond.settings.kinds import AnyCase, AnyPath, Duration, DurationOrNever, Kind, Label, Section, whole
+from latmond.settings.kinds import (
+    AnyCase,
+    AnyPath,
+    Duration,
+    DurationOrNever,
+    Kind,
+    Label,
+    Section,
+    Switch,
+    read_path,
+    whole,
+)
 
 API_KEY_VARIABLE = "LATMOND_LLM_API_KEY"
 _ROUTES = re.compile(r"(/api)?(/v1(/chat/completions|/models)?)?$|/api/(generate|chat)$")
@@ -40,9 +51,19 @@ def _variable(name: str) -> str:
     return name
 
 
+def _log(value: object, info: ValidationInfo) -> str:
+    if not (isinstance(value, str) and value.startswith(JOURNAL)):
+        return str(read_path(value, info))
+    if not re.fullmatch(r"\w[\w:.@\\-]{0,254}", value.removeprefix(JOURNAL), re.ASCII):
+        raise ValueError("expected the name of a unit, as in journal:ollama")
+    return value
+
+
 class Llm(Section):
     url: Annotated[str, AfterValidator(base_url), Kind("URL")] | None = None
     """An LLM server to watch, such as `http://127.0.0.1:8080`."""
+    log: Annotated[str, BeforeValidator(_log), Kind("path or journal:UNIT")] | None = None
+    """The server's log, if latmond cannot find it. Its real requests are read there."""
     model: Annotated[str, Field(max_length=500), Kind("name")] | None = None
     """The model to probe. Left out, it is whichever the server says is loaded."""
     mode: Annotated[Literal["auto", "active", "passive"], AnyCase] = "auto"
@@ -78,14 +99,20 @@ class Llm(Section):
         return key or None
 
     def target(self, *, listed: bool = False) -> LlmTarget:
-        assert self.url
+        if not self.url:
+            return LlmTarget.found(self.name or "llm", "", self.interval, self.log)
         parts = urlsplit(self.url)
         name = self.name or (f"llm-{parts.port or parts.hostname}" if listed else "llm")
         shared = self.model_dump(
-            include={"interval", "timeout", "tokens", "device", "idle_timeout", "num_ctx"}
+            include={"interval", "timeout", "tokens", "device", "idle_timeout", "num_ctx", "log"}
         )
         target = LlmTarget(name, self.url, (self.model or "").strip() or None, LlmMode(self.mode), **shared)
         try:
             return replace(target, api_key=self._api_key(None if listed else API_KEY_VARIABLE))
         except InputError as error:  # It costs only this server.
             return replace(target, key_error=str(error))
+
+
+class LlmSection(Llm):
+    discover: Switch = True
+    """Whether to find the LLM servers on this machine, and watch them without probing them."""

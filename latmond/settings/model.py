@@ -28,7 +28,7 @@ from latmond.settings.kinds import (
     Share,
     Size,
 )
-from latmond.settings.llm import Llm
+from latmond.settings.llm import Llm, LlmSection
 
 MAX_CANARIES = 16
 _TABLE_ONLY = {DeviceKind.CPU: ("coreml",), DeviceKind.GPU: ("onnx", "coreml")}
@@ -138,7 +138,7 @@ class Settings(BaseSettings):
     sample: Sampling = Sampling()
     processes: Processes = Processes()
     canary: CanaryOptions = CanaryOptions()
-    llm: Llm = Llm()
+    llm: LlmSection = LlmSection()
     detect: Detect = Detect()
     log: Log = Log()
     canaries: tuple[ExtraCanary, ...] = Field(default=(), max_length=MAX_CANARIES)

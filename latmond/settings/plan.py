@@ -86,14 +86,20 @@ def _clash(canary: Canary, other: Canary) -> str | None:
 
 def plan_llms(loaded: Loaded) -> list[LlmTarget]:
     one, several = loaded.settings.llm, loaded.settings.llms
-    if not one.url and (given := sorted(key for key in loaded.origins if key.startswith("llm."))):
+    alone = {"llm.discover", "llm.interval", "llm.log", *(["llm.name"] if one.log else [])}
+    if not one.url and (given := sorted(k for k in loaded.origins.keys() - alone if k.startswith("llm."))):
         raise loaded.error(given[0], "needs llm.url as well")
-    if not all(each.url for each in several):
-        raise loaded.error("llms", "each needs a `url`")
-    targets = [*([one.target()] if one.url else []), *(each.target(listed=True) for each in several)]
+    if not all(each.url or (each.log and each.name) for each in several):
+        raise loaded.error("llms", "each needs a `url`, or a `log` and a `name`")
+    targets = [
+        *([one.target()] if one.url or one.log else []),
+        *(each.target(listed=True) for each in several),
+    ]
     for at, target in enumerate(targets):
         for other in targets[:at]:
-            if (other.url, other.model) == (target.url, target.model):
+            if target.log and other.log == target.log:
+                raise loaded.error("llms", f"{target.log} is the log of two servers")
+            if target.url and (other.url, other.model) == (target.url, target.model):
                 raise loaded.error("llms", f"{target.url} is watched twice")
             if other.name == target.name:
                 raise loaded.error("llms", f"two servers are called {target.name}; give each a `name`")

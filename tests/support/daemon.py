@@ -14,6 +14,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 LATMOND = [sys.executable, "-m", "latmond"]
 FAST = ["--sample.interval", "0.1", "--canary.interval", "0.1", "--canary.duty", "1"]
+NO_DISCOVERY = {"LATMOND_LLM_DISCOVER": "off"}
+"""Tests and benchmarks contact only servers that they started."""
 
 _direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
@@ -40,7 +42,7 @@ def is_gone(process):
 
 def latmond(*arguments, env=None):
     """Run a command to its end."""
-    env = os.environ | (env or {})
+    env = os.environ | NO_DISCOVERY | (env or {})
     return subprocess.run(
         [*LATMOND, *map(str, arguments)], capture_output=True, text=True, env=env, timeout=120
     )
@@ -68,7 +70,7 @@ class Metrics:
 class Daemon:
     def __init__(self, log_file, arguments, env=None, command=LATMOND):
         self.log_file = log_file
-        env = os.environ | {"LATMOND_WEB_LISTEN_ADDRESS": "127.0.0.1:0"} | (env or {})
+        env = os.environ | NO_DISCOVERY | {"LATMOND_WEB_LISTEN_ADDRESS": "127.0.0.1:0"} | (env or {})
         with log_file.open("w") as log:
             self.process = subprocess.Popen(
                 [*command, "run", *map(str, arguments)], stderr=log, env=env, cwd=log_file.parent

@@ -19,7 +19,7 @@ def main(flags: list[str]) -> None:
     with tempfile.TemporaryDirectory(prefix="latmond-demo-") as folder:
         settings = Path(folder, "latmond.toml")
         settings.touch()
-        own = ["--config", str(settings), "--state-dir", str(Path(folder, "state"))]
+        own = ["--config", str(settings), "--state-dir", str(Path(folder, "state")), "--llm.discover", "off"]
         command = [sys.executable, "-P", "-m", "latmond", "run", *own, *flags]
         daemon = subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=sys.stdout)
         try:
