@@ -1,20 +1,43 @@
 """What every kind of LLM server must tell latmond, with the answers that suit most of them."""
 
 import secrets
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 from latmond.llm.fields import rows, text
 from latmond.llm.http import Http, parse_json
 from latmond.llm.target import LlmTarget
+from latmond.llm.traffic import Reading, Traffic
 from latmond.model.llm import Completion, LlmState, LoadedModel, ServerStatus
+from latmond.model.requests import Source
+from latmond.model.verdicts import Cause
 
 Json = dict[str, Any]
 Command = Callable[[], Awaitable[str | None]]
 """Gives the command line of the process that holds the server's port, if that can be seen."""
 
 PROMPT = "Go on counting up to 500, and write nothing else: " + " ".join(f"{n}," for n in range(1, 16))
+NAME_THE_LOG = "Send its output to a file, and name that file in `llm.log`."
+_FIXES = {
+    Cause.ON_CPU: (
+        "Restart the server, and if it stays on the CPU, check that its build supports your GPU and that "
+        "the model fits in the GPU's memory."
+    ),
+    Cause.CACHE_LOST: (
+        "Keep the start of the prompt the same on every turn, with no time or counter in it (for Claude "
+        "Code, set `CLAUDE_CODE_ATTRIBUTION_HEADER=0`)."
+    ),
+    Cause.RELOADING: (
+        "Have every client ask for the same model with the same context length, or let the server keep more"
+        " models loaded."
+    ),
+    Cause.QUEUEING: (
+        "Let the server run more requests at once, or turn off your client's background requests, such as "
+        "those for titles and tags."
+    ),
+    Cause.STUCK: ("Restart the server, and have your clients limit the length of a reply with `max_tokens`."),
+}
 
 
 @dataclass(frozen=True)
@@ -33,10 +56,10 @@ def owned_by(owner: str, reply: Json) -> bool:
     return any(row.get("owned_by") == owner for row in rows(reply, "data"))
 
 
-def queued(status: ServerStatus, running: float | None, waiting: float | None, **more: Any) -> ServerStatus:
+def queued(status: ServerStatus, running: float | None, waiting: float | None) -> ServerStatus:
     """The status with its requests. A server at which some have to wait is full."""
     state = LlmState.FULL if waiting else status.state
-    return replace(status, state=state, running=running, waiting=waiting, **more)
+    return replace(status, state=state, running=running, waiting=waiting)
 
 
 class ServerKind:
@@ -57,10 +80,17 @@ class ServerKind:
     """Reading its queue restarts the timer that puts it to sleep."""
     expiry_error: ClassVar[float] = 0.0
     """By how many seconds `LoadedModel.expires` can move although nobody used the model."""
+    log_paths: ClassVar[tuple[str, ...]] = ()
+    """The log files that tell of its requests, below the home of the user who runs it."""
+    log_units: ClassVar[tuple[str, ...]] = ()
+    """The systemd units whose journals do."""
+    fixes: ClassVar[Mapping[Cause, str]] = _FIXES
+    """One sentence of advice for each cause that lies in the server or its client."""
 
     def __init__(self, connection: Connection) -> None:
         self.target, self.http = connection.target, connection.http
         self.wall, self.command = connection.wall, connection.command
+        self.traffic = Traffic()
 
     @staticmethod
     def recognises(reply: Json) -> bool:
@@ -72,8 +102,24 @@ class ServerKind:
         raise NotImplementedError
 
     async def with_queue(self, status: ServerStatus, model: LoadedModel) -> ServerStatus:
-        """Adds the requests in progress, and the counters of tokens and seconds."""
+        """Adds the requests in progress, and gives the server's counters to `traffic`."""
         return status
+
+    async def read_requests(self, status: ServerStatus) -> None:
+        """Gives `traffic` what `with_queue` has not in this poll. Like `status`, it may disturb nothing."""
+        if status.models and not self.traffic.fresh:
+            await self.with_queue(status, status.models[0])
+
+    def source(self, status: ServerStatus) -> Source:
+        """What its routes tell of its requests, or the step that would give it a source."""
+        return Source(remedy="If it runs on llama.cpp, send its output to a file and name that in `llm.log`.")
+
+    def on_probe(self, model: LoadedModel) -> None:
+        """Called before each probe is sent."""
+
+    def counted(self, status: ServerStatus, model: str, reading: Reading) -> ServerStatus:
+        """The status with the speed of the traffic. `model` is empty if the counters are of several."""
+        return replace(status, traffic=self.traffic.read(model, reading, status.version, self.wall()))
 
     def cost_now(self, status: ServerStatus) -> str:
         """Like `probe_cost`, and empty if the latest status and queue prove that a probe costs nothing."""
@@ -111,4 +157,6 @@ class ServerKind:
     ) -> ServerStatus:
         named = tuple(model for model in models if model.name)
         state = LlmState.LOADED if named else otherwise
-        return ServerStatus(self.name, state, models=named, processes=self.processes, **more)
+        return ServerStatus(
+            self.name, state, models=named, processes=self.processes, fixes=self.fixes, **more
+        )

@@ -1,5 +1,6 @@
 """One watched server: decides whether a probe would do harm, and if not, sends it."""
 
+import asyncio
 import math
 import time
 from collections.abc import Callable
@@ -9,11 +10,10 @@ from dataclasses import replace
 from latmond.core.text import clean
 from latmond.llm.expiry import UNUSED, ExpiryGuard
 from latmond.llm.http import Http, pieces
-from latmond.llm.kind import Command, Connection
+from latmond.llm.kind import Command, Connection, ServerKind
 from latmond.llm.recognise import Recogniser
 from latmond.llm.stream import Stream
 from latmond.llm.target import LlmTarget
-from latmond.llm.traffic import Traffic
 from latmond.model.llm import (
     Completion,
     LlmError,
@@ -25,6 +25,7 @@ from latmond.model.llm import (
     ServerStatus,
     Skip,
 )
+from latmond.model.requests import Source
 
 _ACCEPT = "To accept that, set the server's `mode` to `active`."
 _UNNAMED = Skip(
@@ -69,7 +70,9 @@ class LlmServer:
         self.target = target
         self._http = Http(target)
         self._recogniser = Recogniser(Connection(target, self._http, wall, command))
-        self._traffic, self._expiry = Traffic(), ExpiryGuard(clock, wall)
+        self._expiry = ExpiryGuard(clock, wall)
+        self.source = Source()
+        """What its routes tell of its requests, as of the last `consider`."""
         self._last_name = ""
         self._no_chat: set[str] = set()
         """The loaded models that turned out not to chat."""
@@ -79,6 +82,11 @@ class LlmServer:
         """What the owner accepts in active mode, for the kind that was last recognised."""
         return self._recogniser.kind.probe_cost
 
+    @property
+    def kind(self) -> type[ServerKind]:
+        """The one that was last recognised."""
+        return type(self._recogniser.kind)
+
     async def recognise(self) -> ServerStatus:
         """Only what wakes nothing, and restarts no timer. Raises LlmError."""
         if self.target.key_error:
@@ -87,8 +95,10 @@ class LlmServer:
             status = await self._recogniser.status()
         except LlmError:
             self._no_chat.clear()  # It may come back with other flags.
+            self._recogniser.kind.traffic.keep(())
             raise
         self._no_chat &= {model.name for model in status.models}
+        self._recogniser.kind.traffic.keep({"", *(model.name for model in status.models)})
         return status
 
     def _choose(self, status: ServerStatus) -> LoadedModel | Skip:
@@ -111,11 +121,19 @@ class LlmServer:
     async def consider(
         self, status: ServerStatus, *, sparing: bool = True, read_only: bool = False
     ) -> ServerStatus:
-        """Adds the queue, and either the model to probe or why there is none. Raises LlmError.
+        """Adds the queue, the latest requests, and the model to probe or why there is none. Raises LlmError.
 
         Unless `sparing`, the owner has asked for this very probe, whatever it keeps alive or displaces.
         With `read_only`, no timer is restarted even in active mode.
         """
+        kind = self._recogniser.kind
+        status = await self._consider(status, sparing, read_only)
+        with suppress(LlmError):  # The server has answered, so it is not failing for want of these.
+            await kind.read_requests(status)
+        self.source = kind.source(status)
+        return replace(status, records=kind.traffic.take())
+
+    async def _consider(self, status: ServerStatus, sparing: bool, read_only: bool) -> ServerStatus:
         model = self._choose(status)
         if isinstance(model, Skip):
             self._expiry.forget()
@@ -136,7 +154,6 @@ class LlmServer:
                 return replace(status, skip=spared)
             self._expiry.touch()
         status = await kind.with_queue(status, model)
-        status = replace(status, traffic=status.traffic or self._traffic.rates(model.name, status.counters))
         status = replace(status, state=LlmState.FULL) if model.full else status
         if self.target.passive:
             return status
@@ -147,7 +164,7 @@ class LlmServer:
             objection = await kind.objection(model)
         except NoChatError:
             self._no_chat.add(model.name)
-            return await self.consider(status, sparing=sparing, read_only=read_only)
+            return await self._consider(status, sparing, read_only)
         return replace(status, skip=Skip(objection)) if objection else replace(status, chosen=model)
 
     def _cost(self, status: ServerStatus, idle_timeout: float | None) -> Skip | None:
@@ -160,10 +177,15 @@ class LlmServer:
 
     async def complete(self, status: ServerStatus, model: LoadedModel) -> Completion:
         """Raises LlmError, or NoChatError if the server says that this model does not chat."""
+        self._recogniser.kind.on_probe(model)
         try:
             completion = await self._stream(model)
+        except asyncio.CancelledError:
+            self._recogniser.kind.traffic.keep(())
+            raise
         except LlmError as error:
-            await self._after_probe(status, model)
+            self._recogniser.kind.traffic.keep(())  # The server may go on with it, and count it later.
+            await self._expiry.after_probe(model, self.recognise)
             if status.state is LlmState.LOADED and _refuses_chat(error):
                 self._no_chat.add(model.name)
                 raise NoChatError(str(error)) from None
@@ -184,9 +206,8 @@ class LlmServer:
 
     async def _after_probe(self, status: ServerStatus, model: LoadedModel) -> None:
         """A probe is not traffic, so counting starts again after it."""
-        self._traffic.restart(model.name, {})
+        kind = self._recogniser.kind
         with suppress(LlmError):
-            self._traffic.restart(
-                model.name, (await self._recogniser.kind.with_queue(status, model)).counters
-            )
+            await kind.with_queue(status, model)
+        kind.traffic.skip_probe()
         await self._expiry.after_probe(model, self.recognise)

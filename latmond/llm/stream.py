@@ -13,6 +13,7 @@ _LLAMA_CPP_BUILD = re.compile(r"b\d{1,9}-[0-9a-f]{1,40}")
 _DECODE_TIMES = {"predicted_ms": 1e-3, "eval_duration": 1e-9, "decoding_duration": 1}
 _PREFILL_TIMES = {"prompt_ms": 1e-3, "prompt_eval_duration": 1e-9, "prefill_duration_ttft": 1}
 _SAME_BURST_SECONDS = 2e-4
+_LEAST_REPEATS = 16
 _LEAST_PREFILL = 8
 """Tokens. With fewer left uncached, the time is that of a request and not of a prefill."""
 
@@ -24,6 +25,7 @@ class Stream:
         self._rest = b""
         self._chunks: list[tuple[float, int]] = []
         """When each piece of text came, and its length."""
+        self._texts: set[str] = set()
         self._facts: dict[str, Any] = {}
         self._finish = self._build = ""
 
@@ -51,8 +53,9 @@ class Stream:
         if "message" in choice:
             raise LlmError(LlmReason.BAD_REPLY, "the server does not stream")
         sources = (part(choice, "delta"), part(event, "message"), event)
-        if length := sum(len(text(source, key)) for source in sources for key in _TEXTS):
-            self._chunks.append((at, length))
+        if piece := "".join(text(source, key) for source in sources for key in _TEXTS):
+            self._chunks.append((at, len(piece)))
+            self._texts.add(piece)
         self._finish = text(choice, "finish_reason") or text(event, "done_reason") or self._finish
         self.done = event.get("done") is True
         # Other servers' fingerprints can differ from one request to the next.
@@ -87,12 +90,20 @@ class Stream:
             "prefill": (prompt, next(filter(None, prefill), 0)),
         }
 
+    def _repeats(self) -> bool:
+        """Several tokens can come in one piece, so pieces made of one character count too."""
+        same = len(self._texts) == 1 and len(self._chunks) >= _LEAST_REPEATS
+        characters = sum(length for _, length in self._chunks)
+        return same or (len(set("".join(self._texts))) == 1 and characters >= _LEAST_REPEATS)
+
     def result(self, at: float) -> Completion:
         self.feed(b"\n", at)
         if not self._chunks:
             raise LlmError(LlmReason.BAD_REPLY, "the reply holds no token")
         if not (self.done or self._finish):
             raise LlmError(LlmReason.BAD_REPLY, "the reply broke off")
+        if self._repeats():
+            raise LlmError(LlmReason.REPEATED_TOKEN, "the reply is one token over and over")
         first, tokens, spent = max(self._chunks[0][0] - self._began, 1e-6), self._tokens(), self._spent()
         streamed, (prompt, prefill_seconds) = self._streamed(tokens), spent["prefill"]
         # Ollama's durations are nanoseconds. FastFlowLM's, told by their other names, are seconds.

@@ -23,7 +23,7 @@ class LlmReason(StrEnum):
     SERVER_ERROR = "server_error"
     BAD_REPLY = "bad_reply"
     TOO_LARGE = "too_large"
-    REPEATED_TOKEN = "repeated_token"  # noqa: S105 - a token of text
+    REPEATED_TOKEN = "repeated_token"
 
 
 @dataclass(frozen=True)
@@ -123,8 +123,6 @@ class ServerStatus:
     """The names of the processes that hold its models, if its kind tells."""
     running: float | None = None
     waiting: float | None = None
-    counters: Mapping[str, tuple[float, float]] = field(default_factory=dict)
-    """All the tokens and seconds that it has counted, by phase."""
     traffic: Mapping[str, float] = field(default_factory=dict)
     """Tokens a second of other people's requests, by phase."""
     chosen: LoadedModel | None = None

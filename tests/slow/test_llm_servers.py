@@ -10,6 +10,7 @@ from contextlib import ExitStack
 import psutil
 import pytest
 
+from tests.llm.test_server import poll, watcher
 from tests.support import smol
 from tests.support.daemon import eventually, get
 from tests.support.gguf_files import write_runnable
@@ -156,6 +157,26 @@ def test_llama_server_loses_the_owner_s_prompt_to_a_probe_in_active_mode(watch, 
         cached_share(server, messages)
         probed(daemon, 2)
         assert cached_share(server, messages) < 0.3
+
+
+def test_llama_server_s_counters_give_what_its_replies_tell_and_leave_out_probes(gguf):
+    with llama_server(gguf) as server:
+        watched, prompt = watcher(server, command="llama-server"), STORY
+        for _ in range(2):
+            status, completion = poll(watched)
+            assert (status.records, completion.tokens) == ((), 32)
+        watched = watcher(server, mode="passive", command="llama-server")
+        poll(watched)
+        for _ in range(3):
+            reply = smol.ask(f"{server.url}/completion", prompt=prompt, n_predict=48, ignore_eos=True)
+            prompt, timings, [request] = prompt + STORY[:99], reply["timings"], poll(watched)[0].records
+            assert (request.cached_tokens, request.new_tokens) == (timings["cache_n"], timings["prompt_n"])
+            assert (request.count, request.generated_tokens, request.overlapped) == (1, 48, False)
+            assert request.decode_seconds == pytest.approx(timings["predicted_ms"] / 1000, abs=0.002)
+        assert request.cached_tokens > 0
+        with smol.steady_work(server.url, 3) as answered:
+            eventually(lambda: len(answered) >= 3, "three replies")
+        assert [each.overlapped for each in poll(watched)[0].records] == [True]
 
 
 def test_llama_server_that_only_embeds_is_not_failing(watch, gguf):

@@ -17,7 +17,7 @@ def delta(text, key="content", finish=None):
 
 def tokens(count=8, seconds=0.0, **last):
     """A reply for `Fake.routes`: a number in it is a pause."""
-    body = [part for _ in range(count) for part in (seconds, delta("ab"))]
+    body = [part for n in range(count) for part in (seconds, delta(f"{n % 100:02}"))]
     return [*body, delta("", finish="length"), event(choices=[], **last), b"data: [DONE]\n\n"]
 
 

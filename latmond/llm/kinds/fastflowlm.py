@@ -3,9 +3,10 @@
 import re
 
 from latmond.llm.fields import number, rows, text
-from latmond.llm.kind import Json, ServerKind
+from latmond.llm.kind import NAME_THE_LOG, Json, ServerKind
 from latmond.model.devices import DeviceKind
 from latmond.model.llm import LlmMode, LlmState, LoadedModel, ServerStatus
+from latmond.model.requests import Source
 
 _NO_MODEL = "model-faker"
 _NAMES_A_MODEL = re.compile(r"\bserve +[^- ]")
@@ -34,6 +35,9 @@ class FastFlowLm(ServerKind):
             if name != _NO_MODEL
         ]
         return self.loaded(models, version=version, running=running)
+
+    def source(self, status: ServerStatus) -> Source:
+        return Source(remedy=NAME_THE_LOG)
 
     def request(self, model: LoadedModel) -> tuple[str, Json]:
         """With no temperature, which it would keep for everyone's later requests."""

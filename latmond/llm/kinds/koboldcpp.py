@@ -3,7 +3,9 @@
 from latmond.llm.fields import number, rows, text
 from latmond.llm.http import parse_json
 from latmond.llm.kind import Json, ServerKind
+from latmond.llm.traffic import Reading, whole
 from latmond.model.llm import LoadedModel, ServerStatus
+from latmond.model.requests import Request, Source
 
 _NO_MODEL = "inactive"
 
@@ -28,3 +30,21 @@ class KoboldCpp(ServerKind):
             running=None if idle is None else float(not idle),
             waiting=number(activity, "queue"),
         )
+
+    async def with_queue(self, status: ServerStatus, model: LoadedModel) -> ServerStatus:
+        activity = parse_json(await self.http.maybe("/api/extra/perf"))
+        if number(activity, "idle") == 0:  # It counts a request at its start, and gives its times at its end.
+            self.traffic.fresh.add(model.name)
+            return status
+        drafts = [number(activity, f"last_draft_{outcome}") or 0 for outcome in ("success", "failed")]
+        latest = Request(
+            generated_tokens=whole(number(activity, "last_token_count")),
+            decode_seconds=number(activity, "last_eval_time") or None,
+            depth=whole(number(activity, "last_input_count")),  # It does not tell how many were cached.
+            drafted_tokens=round(sum(drafts)) or None,
+        )
+        reading = Reading({"requests": number(activity, "total_gens")}, running=0, latest=latest)
+        return self.counted(status, model.name, reading)
+
+    def source(self, status: ServerStatus) -> Source:
+        return Source("its figures for the latest request at each poll")

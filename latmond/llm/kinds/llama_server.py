@@ -9,14 +9,65 @@ from urllib.parse import urlencode
 from latmond.llm.fields import metric, number, part, rows, text
 from latmond.llm.http import parse_json
 from latmond.llm.kind import PROMPT, Json, ServerKind
-from latmond.llm.traffic import counters
-from latmond.model.llm import LlmError, LlmReason, LlmState, LoadedModel, ServerStatus
+from latmond.llm.traffic import Reading
+from latmond.model.llm import MAX_MODELS, LlmError, LlmReason, LlmState, LoadedModel, ServerStatus
+from latmond.model.requests import Source
+from latmond.model.verdicts import Cause
 
 PROBE_OPTIONS = {"cache_prompt": False, "ignore_eos": True}
 PROBE_SEED = 19_743_001
 """A slot shows the seed of its last request, which tells a probe's prompt from the owner's."""
 _NOT_FOR_CHAT = re.compile(r"--(embeddings?|rerank(ing)?)(?!\S)|\b(whisper|sd)-server(?!\S)")
 _SLEEP = re.compile(r"--sleep[-_]idle[-_]seconds[ =]+(-?\d{1,10})(?!\S)")
+_FIXES = {
+    Cause.ON_CPU: (
+        "Restart llama-server with `--n-gpu-layers 999`, and check that `llama-server --list-devices` shows"
+        " your GPU."
+    ),
+    Cause.CACHE_LOST: (
+        "Keep the start of the prompt the same on every turn (for Claude Code, set "
+        "`CLAUDE_CODE_ATTRIBUTION_HEADER=0`), and if it already is, try `--swa-full` or a higher "
+        "`--ctx-checkpoints` or `--cache-ram`."
+    ),
+    Cause.RELOADING: (
+        "Raise `--models-max` so that the models you use stay loaded together, or raise "
+        "`--sleep-idle-seconds`."
+    ),
+    Cause.QUEUEING: (
+        "Give llama-server more slots with `--parallel`, or turn off your client's background requests, "
+        "such as those for titles and tags."
+    ),
+    Cause.STUCK: ("Restart llama-server, and limit the length of a reply with `--n-predict`."),
+}
+_COUNTERS = {
+    "generated": "tokens_predicted_total",
+    "decode_seconds": "tokens_predicted_seconds_total",
+    "drafted": "spec_decode_num_draft_tokens_total",
+    "new": "prompt_tokens_total",
+    "cached": "prompt_tokens_cached_total",
+    "prefill_seconds": "prompt_seconds_total",
+    "deepest": "n_tokens_max",
+}
+
+
+def totals(exposition: bytes, prefix: str, label: str = "") -> dict[str, float | None]:
+    """llama.cpp's counters, for a `Reading`."""
+    found = {key: metric(exposition, prefix + name, label) for key, name in _COUNTERS.items()}
+    batches = metric(exposition, f"{prefix}n_decode_total", label)
+    slots = metric(exposition, f"{prefix}n_busy_slots_per_decode", label)
+    if batches is None or slots is None:
+        return found
+    # Each step beyond one a batch was shared, and so was at most one other.
+    return found | {"steps": batches * slots, "lone_steps": batches * (2 - slots)}
+
+
+def _replies(slots: Sequence[Json]) -> dict[float, float]:
+    replies = {}
+    for slot in slots:
+        token = next(iter(rows(slot, "next_token")), part(slot, "next_token"))  # Newer builds give a list.
+        if (task := number(slot, "id_task")) is not None and slot.get("is_processing") is not True:
+            replies[task] = number(token, "n_decoded") or 0
+    return replies
 
 
 def chats(command: str) -> bool:
@@ -39,6 +90,8 @@ class LlamaServer(ServerKind):
     programs, ports = ("llama-server", "llama", "llamafile*", "com.docker.llama-server"), (8080, 9931)
     processes = programs
     queue_keeps_awake = True
+    log_units = ("llama-server.service", "llama.cpp.service")
+    fixes = _FIXES
     _router = False
     _command: str | None = None
     """That of the model, or of the last one that a router lists."""
@@ -81,6 +134,7 @@ class LlamaServer(ServerKind):
     async def with_queue(self, status: ServerStatus, model: LoadedModel) -> ServerStatus:
         query = "?" + urlencode({"model": model.name, "autoload": "false"}, errors="replace")
         query, self._slots = query if self._router else "", []
+        self.traffic.fresh.add(model.name)
         try:
             exposition = await self.http.maybe(f"/metrics{query}")
             self._slots = rows(parse_json(await self.http.maybe(f"/slots{query}")))
@@ -94,13 +148,27 @@ class LlamaServer(ServerKind):
         if self._slots:
             running = sum(slot.get("is_processing") is True for slot in self._slots)
         full = waiting or (self._slots and running == len(self._slots))
-        counted = counters(
-            exposition,
-            decode=("llamacpp:tokens_predicted_total", "llamacpp:tokens_predicted_seconds_total"),
-            prefill=("llamacpp:prompt_tokens_total", "llamacpp:prompt_seconds_total"),
+        reading = Reading(totals(exposition, "llamacpp:"), running, replies=_replies(self._slots))
+        status = self.counted(status, model.name, reading)
+        return replace(
+            status, state=LlmState.FULL if full else status.state, running=running, waiting=waiting
         )
-        state = LlmState.FULL if full else status.state
-        return replace(status, state=state, running=running, waiting=waiting, counters=counted)
+
+    def _never_sleeps(self, model: LoadedModel) -> bool:
+        return (self.target.idle_timeout or model.idle_timeout) == math.inf
+
+    async def read_requests(self, status: ServerStatus) -> None:
+        for model in status.models[:MAX_MODELS]:
+            if model.name not in self.traffic.fresh and self._never_sleeps(model):
+                await self.with_queue(status, model)
+
+    def source(self, status: ServerStatus) -> Source:
+        log = "start it with `--log-file` and name that file in `llm.log`"
+        if self.traffic.counting:
+            return Source("its counters, as means", f"To have each request judged, {log}.")
+        if status.models and all(map(self._never_sleeps, status.models)):
+            return Source(remedy=f"Start it with `--metrics`, or to have each request judged, {log}.")
+        return Source(remedy=f"Reading its counters could keep it awake, so {log}.")
 
     def cost_now(self, status: ServerStatus) -> str:
         """A free slot is not enough. By default any new request clears every idle slot, and what does not

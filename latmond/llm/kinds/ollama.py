@@ -5,19 +5,43 @@ import re
 
 from latmond.llm.fields import number, part, rows, text, timestamp
 from latmond.llm.http import parse_json
-from latmond.llm.kind import Connection, Json, ServerKind, chats_by_name
+from latmond.llm.kind import NAME_THE_LOG, Connection, Json, ServerKind, chats_by_name
 from latmond.model.devices import DeviceKind
 from latmond.model.llm import Completion, LlmError, LoadedModel, NoChatError, ServerStatus
+from latmond.model.requests import Source
+from latmond.model.verdicts import Cause
 
 _RELOAD_SECONDS = 1.0
 _FOREVER_SECONDS = 365 * 86400
 _COMPARES_CUT_CONTEXT = (0, 30)
+_FIXES = {
+    Cause.ON_CPU: (
+        "Restart Ollama, and if `ollama ps` still shows the CPU, lower `OLLAMA_CONTEXT_LENGTH` so that the "
+        "model fits, or look in its log for why it found no GPU."
+    ),
+    Cause.CACHE_LOST: (
+        "Keep the start of the prompt the same on every turn (for Claude Code, set "
+        "`CLAUDE_CODE_ATTRIBUTION_HEADER=0`), and set `OLLAMA_CONTEXT_LENGTH` high enough for the whole "
+        "conversation."
+    ),
+    Cause.RELOADING: (
+        "Have every client send the same `num_ctx`, or none and set `OLLAMA_CONTEXT_LENGTH`; if models take"
+        " turns, raise `OLLAMA_MAX_LOADED_MODELS`."
+    ),
+    Cause.QUEUEING: (
+        "Raise `OLLAMA_NUM_PARALLEL`, or turn off your client's background requests, such as those for "
+        "titles and tags."
+    ),
+    Cause.STUCK: ("Restart Ollama, and limit the length of a reply with `num_predict`."),
+}
 
 
 class Ollama(ServerKind):
     name, path = "Ollama", "/api/ps"
     programs, ports = ("ollama*",), (11434,)
     processes = ("ollama*", "llama-server")
+    log_paths, log_units = (".ollama/logs/server.log",), ("ollama.service",)
+    fixes = _FIXES
     probe_cost = "would replace the prompt that it has cached, and put off unloading the model"
 
     def __init__(self, connection: Connection) -> None:
@@ -33,6 +57,9 @@ class Ollama(ServerKind):
     async def status(self, reply: Json) -> ServerStatus:
         self._version = await self.version("/api/version")
         return self.loaded([self._model(row) for row in rows(reply, "models")], version=self._version)
+
+    def source(self, status: ServerStatus) -> Source:
+        return Source(remedy=NAME_THE_LOG)
 
     def _model(self, row: Json) -> LoadedModel:
         size, on_gpu, expires = number(row, "size"), number(row, "size_vram"), timestamp(row, "expires_at")

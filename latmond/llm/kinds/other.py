@@ -4,6 +4,7 @@ from typing import ClassVar
 
 from latmond.llm.kind import PROMPT, Json, ServerKind
 from latmond.model.llm import LlmState, ServerStatus
+from latmond.model.requests import Source
 
 
 class OpenAiCompatible(ServerKind):
@@ -20,6 +21,9 @@ class MlxLm(OpenAiCompatible):
     name = "mlx_lm.server"
     processes = programs = ("mlx_lm*",)
     probe_cost = "loads the model that you name in place of any other, and takes a place in its prompt cache"
+
+    def source(self, status: ServerStatus) -> Source:
+        return Source(remedy="It tells no speeds, so set `model` to have it probed instead.")
 
     def prompt(self) -> str:
         """Always the same, since each new one would push another out of its cache."""
