@@ -98,14 +98,18 @@ def _means(before: Reading, now: Reading, shared: bool | None) -> Request | None
         overlapped=overlapped,
         count=count,
     )
-    if not counted:  # There were at least `count`, so their prompts' means would be too large.
-        return request
-    if now.early_prompts and not between_requests:
-        return request
+    # If `count` is only the least that there were, their prompts' means would be too large.
+    matched = counted and (between_requests or not now.early_prompts)
+    return _with_prompts(request, now, more) if matched else request
+
+
+def _with_prompts(request: Request, now: Reading, more: dict[str, float]) -> Request:
+    mean = {key: value / request.count for key, value in more.items()}
     new, cached, depth = mean.get("new"), mean.get("cached"), mean.get("depth")
     if depth is None and new is not None and cached is not None:
         depth = new + cached
-    elif depth is None and count == 1 and more.get("deepest"):  # The last token is never put in the context.
+    elif depth is None and request.count == 1 and more.get("deepest"):
+        # It was the deepest yet, and its last token was never put in the context.
         depth = (now.totals["deepest"] or 0) - more.get("generated", 0) + 1
     if depth is not None and max(new or 0, cached or 0) > depth:
         return request

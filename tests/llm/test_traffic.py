@@ -162,7 +162,10 @@ def test_omlx_s_speed_is_told_only_where_its_rounded_mean_shows_it(old, models, 
         return {"/api/status": status | {"avg_generation_tps": round(100 * requests / spent, 1)}}
 
     [one] = told(after(old, 2 * old), after(old + 1, 2 * old + 4))
-    assert (one.decode_seconds, prompt(one)) == (pytest.approx(seconds, rel=0.01), (900, 800, 100))
+    assert (one.decode_seconds, prompt(one)) == (
+        seconds and pytest.approx(seconds, rel=0.01),
+        (900, 800, 100),
+    )
 
 
 def test_koboldcpp_s_latest_request_is_told_once_it_has_ended():
@@ -177,10 +180,10 @@ def test_koboldcpp_s_latest_request_is_told_once_it_has_ended():
     assert (one.decode_tokens_per_second, prompt(one), one.overlapped) == (50, (900, None, None), False)
 
 
-def row(id, ended, seconds=5, status=200, **told):
+def row(number, ended, seconds=5, status=200, **told):
     counts = {"cache_tokens": 1800, "input_tokens": 200, "output_tokens": 100, "draft_tokens": -1}
     return {
-        "id": id,
+        "id": number,
         "timestamp": datetime.fromtimestamp(MIDNIGHT + ended, UTC).isoformat(),
         "model": "m",
         "resp_status_code": status,

@@ -33,7 +33,7 @@ class KoboldCpp(ServerKind):
 
     async def with_queue(self, status: ServerStatus, model: LoadedModel) -> ServerStatus:
         activity = parse_json(await self.http.maybe("/api/extra/perf"))
-        if number(activity, "idle") == 0:  # It counts a request at its start, and gives its times at its end.
+        if number(activity, "idle") == 0:  # Its count may be ahead of its times until the request ends.
             self.traffic.fresh.add(model.name)
             return status
         drafts = [number(activity, f"last_draft_{outcome}") or 0 for outcome in ("success", "failed")]

@@ -32,6 +32,7 @@ _FIXES = {
 class LmStudio(ServerKind):
     name, path = "LM Studio", "/api/v1/models"
     programs, ports = ("LM Studio*", "lm-studio*", "llmster"), (1234,)
+    processes = programs  # Its own copies of node and llama-server go by its name.
     fixes = _FIXES
     probe_cost = "could push one of your prompts out of its cache, and put off unloading the model"
     expiry_error = 2.0  # It gives the seconds that are left, not the time.
