@@ -9,6 +9,7 @@ from latmond.model.devices import devices_in
 from latmond.model.readings import Quantity as Q
 from latmond.model.readings import Values, value_of
 from latmond.model.records import Incident
+from latmond.model.requests import Request
 from latmond.model.snapshot import CanaryView, LlmView, Snapshot, Summary
 from latmond.model.verdicts import Diagnosis
 
@@ -73,13 +74,15 @@ def process_rows(values: Values) -> list[Json]:
     return sorted(rows, key=lambda row: -max(row.get("memory_bytes", {}).values(), default=0))
 
 
-def _diagnosis(diagnosis: Diagnosis | None) -> Json | None:
+def diagnosis_json(diagnosis: Diagnosis | None) -> Json | None:
     return _known(**vars(diagnosis) | {"evidence": [*map(str, diagnosis.evidence)]}) if diagnosis else None
 
 
 def _verdict(summary: Summary) -> Json:
     further = [*map(str, summary.further_evidence)] or None
-    return _known(**vars(summary) | {"diagnosis": _diagnosis(summary.diagnosis), "further_evidence": further})
+    return _known(
+        **vars(summary) | {"diagnosis": diagnosis_json(summary.diagnosis), "further_evidence": further}
+    )
 
 
 def _canary(view: CanaryView) -> Json:
@@ -90,7 +93,7 @@ def _canary(view: CanaryView) -> Json:
         state=view.state,
         evidence=[*map(str, view.evidence)],
         signals=None if view.signals is None else sorted(view.signals),
-        diagnosis=_diagnosis(view.diagnosis),
+        diagnosis=diagnosis_json(view.diagnosis),
         latency_seconds=view.last and view.last.latency_seconds,
         wakeup_seconds=view.last and view.last.wakeup_seconds,
         running_seconds=view.last and view.last.running_seconds,
@@ -109,15 +112,38 @@ def _canary(view: CanaryView) -> Json:
     )
 
 
+def _bare(model: str) -> str:
+    """A server's log and its routes may name one model with and without its folder and ending."""
+    return model.rpartition("/")[2].removesuffix(".gguf")
+
+
+def _speeds(view: LlmView) -> list[Json]:
+    sizes = {_bare(name): model.memory_bytes for name, model in view.models.items()}
+    return [
+        _known(model=name, **vars(speed), memory_bytes=sizes.get(_bare(name)))
+        for name, speed in view.speeds.items()
+    ]
+
+
+def _request(request: Request) -> Json:
+    return _known(
+        **vars(request) | {"software": _known(**vars(request.software)) or None},
+        first_token_seconds=request.first_token_seconds,
+        decode_tokens_per_second=request.decode_tokens_per_second,
+        prefill_tokens_per_second=request.prefill_tokens_per_second,
+    )
+
+
 def llm_row(view: LlmView) -> Json:
     status, last = view.status, view.completion
+    unprobed = view.discovered and not view.failing  # Nobody asked for probes, so none are missed.
     return _known(
         server=view.name,
         url=view.url,
         mode=view.mode,
         state=view.state,
-        why=view.why,
-        remedy=view.remedy,
+        why=None if unprobed else view.why,
+        remedy=None if unprobed else view.remedy,
         failing=view.failing or None,
         models=[
             _known(model=name, memory_bytes=m.memory_bytes, gpu_ratio=m.gpu_ratio)
@@ -132,14 +158,18 @@ def llm_row(view: LlmView) -> Json:
         first_token_seconds=last and last.first_token_seconds,
         decode_tokens_per_second=last and last.decode_tokens_per_second,
         prefill_tokens_per_second=last and last.prefill_tokens_per_second,
+        discovered=view.discovered,
+        device=view.device,
+        source=_known(**vars(view.source)) or None,
+        verdict=view.verdict,
+        diagnosis=diagnosis_json(view.diagnosis),
+        slowdown_ratio=view.slowdown_ratio,
+        regression=view.regression and str(view.regression),
+        crashes=view.crashes,
+        restarts=view.restarts,
+        speeds=_speeds(view),
+        recent_requests=[_request(request) for request in view.recent],
     )
-
-
-def server_note(row: Json) -> str:
-    """Why the server of a row from `llm_row` fails or is not probed, in a sentence or two."""
-    if row.get("failing"):
-        return f"The server {row['server']} at {row['url']} is failing: {row['why']}."
-    return f"The server {row['server']} is not probed, because {row['why']}. {row.get('remedy', '')}".strip()
 
 
 def incident_json(incident: Incident) -> Json:

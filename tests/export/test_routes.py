@@ -17,9 +17,11 @@ from latmond.model.readings import MemoryUse
 from latmond.model.readings import Quantity as Q
 from latmond.model.records import Kind
 from latmond.model.snapshot import HistoryView
+from latmond.model.verdicts import State
 from tests.support.daemon import Metrics
 from tests.support.engine import EngineHarness, probe, sample
 from tests.support.needs import program
+from tests.support.server_views import DEEP
 from tests.support.watched import Watched
 
 MARKUP = '<b>"x"</b>'
@@ -61,7 +63,8 @@ def snapshot():
     )
     server.answer(status, completion)
     daemon, history = replace(found.daemon, store_up=True), HistoryView(counts={Kind.LEAK: 1})
-    return replace(found, llms=server.snapshot.llms, history=history, daemon=daemon)
+    judged = {"verdict": State.HEALTHY, "slowdown_ratio": 1.02, "speeds": {MARKUP: DEEP}}
+    return replace(found, llms=(replace(server.snapshot.llms[0], **judged),), history=history, daemon=daemon)
 
 
 def ask(handler, path, method="GET", **headers):

@@ -11,8 +11,10 @@ from latmond.cli.views.output import plain, table
 from latmond.core.errors import InputError
 from latmond.core.text import describe
 from latmond.core.units import format_duration, format_rate, format_size
-from latmond.export.status import Json, server_note
+from latmond.export import servers
+from latmond.export.status import Json
 from latmond.model.devices import DeviceKind
+from latmond.workbench.predict.expected import slow_model_notes
 
 _SHOWN_PROCESSES = 5
 _COLOURS = {"healthy": "green", "saturated": "red", "failing": "red", "paused": "yellow", "busy": "blue"}
@@ -73,11 +75,20 @@ _CANARIES: Columns = {
 _SERVERS: Columns = {
     "Server": _field("server"),
     "State": _field("state"),
+    "<Requests": lambda row: plain(row.get("verdict", ""), _COLOURS.get(row.get("verdict", ""), "")),
     "Loaded": _field("models", lambda models: ", ".join(map(_model, models))),
     ">First token": _field("first_token_seconds", format_duration),
     ">Decode": _field("decode_tokens_per_second", "{:.1f} tok/s".format),
     ">Prefill": _field("prefill_tokens_per_second", "{:.0f} tok/s".format),
     ">Queue": _field("requests_waiting", "{:.0f}".format),
+}
+_SPEEDS: Columns = {
+    "Model": _field("model"),
+    ">Requests": _field("requests"),
+    ">Loads": _field("loads"),
+    ">First token": _field("first_token_seconds", format_duration),
+    ">Prefill": _field("prefill_tokens_per_second", "{:.0f} tok/s".format),
+    ">From cache": _field("cache_ratio", "{:.0%}".format),
 }
 _LEAKS: Columns = {
     "Leaking": lambda row: plain(row["subject"], "red"),
@@ -121,9 +132,7 @@ def _notes(status: Json) -> Iterator[str]:
     for row in status["devices"]:
         if "memory_headroom_bytes" in row:
             yield f"{row['device']} has room for {format_size(row['memory_headroom_bytes'])} more."
-    for row in status.get("llms", ()):
-        if "why" in row:
-            yield server_note(row)
+    yield from slow_model_notes(status)
     if status.get("on_battery"):
         yield "On battery: canaries run less often, and have baselines of their own."
     if count := status.get("processes_unreadable"):
@@ -141,12 +150,32 @@ def _problems(status: Json) -> Iterator[str]:
     for row in status["sensors"]:
         if not row["up"]:
             yield f"Sensor {row['sensor']} is down: {row['error']}"
-    if any("regression" in row for row in status["canaries"]):
+    if any("regression" in row for row in (*status["canaries"], *status.get("llms", ()))):
         yield "Go back to the old software, or run `latmond baseline accept`."
     if "store_error" in status:
         yield f"Baselines and incidents are not being saved: {status['store_error']}."
     if "reload_error" in status:
         yield f"The last reload was refused: {status['reload_error']}"
+
+
+def _table(columns: Columns, rows: list[Json]) -> Iterator[RenderableType]:
+    if rows:
+        yield from ("", table(tuple(columns), ([cell(row) for cell in columns.values()] for row in rows)))
+
+
+def _servers(status: Json) -> Iterator[RenderableType]:
+    """The table of all servers, and then what each one's real requests show."""
+    yield from _table(_SERVERS, rows := status.get("llms", []))
+    for row in rows:
+        speeds = row.get("speeds", [])
+        said = [
+            *(plain(text, "yellow") for text in servers.trouble(row, status["verdict"].get("diagnosis"))),
+            *map(plain, servers.notes(row)),
+            *(plain(text) for each in speeds if (text := servers.speed_sentence(row, each))),
+        ]
+        if said:
+            yield Group("", *said)
+        yield from _table(_SPEEDS, speeds)
 
 
 def _parts(status: Json) -> Iterator[RenderableType]:
@@ -158,16 +187,15 @@ def _parts(status: Json) -> Iterator[RenderableType]:
         yield plain(why["advice"])
     yield plain(verdict["memory"], "bold red" if leaking else "")
     pools = [row | {"pool": pool} for row in status["devices"] for pool in row.get("memory_used_bytes", ())]
+    yield from _table(_CANARIES, status["canaries"])
+    yield from _servers(status)
     for columns, rows in (
-        (_CANARIES, status["canaries"]),
-        (_SERVERS, status.get("llms", [])),
         (_LEAKS, leaking),
         (_DEVICES, status["devices"]),
         (_POOLS, pools),
         _processes(status["processes"]),
     ):
-        if rows:
-            yield from ("", table(tuple(columns), ([cell(row) for cell in columns.values()] for row in rows)))
+        yield from _table(columns, rows)
     if notes := [plain(note) for note in _notes(status)]:
         yield Group("", *notes)
     if problems := [plain(problem, "yellow") for problem in _problems(status)]:

@@ -61,9 +61,24 @@ def items(values: Mapping[str, Value]) -> Series:
     return (((key,), value) for key, value in values.items())
 
 
-def causes(view: CanaryView) -> Series:
-    found = view.diagnosis and view.diagnosis.cause
-    return (((cause,), cause is found) for cause in Cause if view.signals is not None)
+def _diagnoses(snapshot: Snapshot) -> dict[tuple[str, str], Diagnosis | None]:
+    """By canary and device, for all that have a verdict. A server's requests count as a canary."""
+    servers = (v for v in snapshot.llms if v.verdict not in (None, State.FAILING, State.PAUSED))
+    return {(f"{v.name}-requests", v.device): v.diagnosis for v in servers} | {
+        (c.canary.name, c.canary.device): c.diagnosis for c in snapshot.canaries if c.signals is not None
+    }
+
+
+def causes(snapshot: Snapshot) -> Series:
+    for labels, why in _diagnoses(snapshot).items():
+        found = why and why.cause
+        yield from (((*labels, cause), cause is found) for cause in Cause)
+
+
+def culprits(snapshot: Snapshot) -> Series:
+    return (
+        ((*labels, why.culprit), 1) for labels, why in _diagnoses(snapshot).items() if why and why.culprit
+    )
 
 
 def diagnosis(found: Diagnosis | None) -> Series:
@@ -107,6 +122,13 @@ def of_completion(key: str) -> Source:
 def by_model(value: Callable[[LoadedModel], Value]) -> Source:
     return by_server_and(
         ("model",), lambda v: items({name: value(model) for name, model in v.models.items()})
+    )
+
+
+def of_requests(key: str) -> Source:
+    return Source(
+        ("server", "model"),
+        lambda s: (((v.name, m), getattr(speed, key)) for v in s.llms for m, speed in v.speeds.items()),
     )
 
 
@@ -230,7 +252,7 @@ _CANARIES: _Group = {
 _VERDICTS: _Group = {
     "host_state": (
         Source(("state",), lambda s: (((each,), each is s.summary.state) for each in State)),
-        "This is 1 for the host's state, which is the worst among its canaries and its own pressure.",
+        "This is 1 for the host's state: the worst among its canaries, LLM servers and own pressure.",
     ),
     "host_diagnosis_info": (
         Source(("cause", "culprit", "advice"), lambda s: diagnosis(s.summary.diagnosis)),
@@ -248,12 +270,13 @@ _VERDICTS: _Group = {
         "It is absent while the canary is failing or paused.",
     ),
     "saturation_cause": (
-        by_canary_and(("cause",), causes),
+        Source(("canary", "device", "cause"), causes),
         f"This is 1 for the reason that a canary is busy or saturated: {', '.join(Cause)}. "
-        "It is absent while the canary is failing or paused.",
+        "It is absent while the canary is failing or paused. "
+        "An LLM server's real requests count as a canary, named after the server with -requests added.",
     ),
     "saturation_culprit": (
-        by_canary_and(("process",), lambda c: (((d.culprit,), 1) for d in [c.diagnosis] if d and d.culprit)),
+        Source(("canary", "device", "process"), culprits),
         "This is 1 for the process that slows the canary or that a quota holds back, if any.",
     ),
     "memory_leak_detected": (
@@ -339,6 +362,58 @@ _LLMS: _Group = {
         by_server_and(("phase",), lambda v: items(v.status.traffic if v.status else {})),
         "Real requests since the last poll ran this fast, in decode and in prefill. "
         "It is absent without any.",
+    ),
+}
+
+_REQUESTS: _Group = {
+    "llm_verdict": (
+        by_server_and(("state",), lambda v: (((s,), s is v.verdict) for s in State if v.verdict)),
+        f"This is 1 for the verdict on the LLM server's real requests, which is one of {', '.join(State)}. "
+        "It is absent while there are none to judge.",
+    ),
+    "llm_slowdown_ratio": (
+        by_server(lambda v: v.slowdown_ratio),
+        "This is the time that recent requests took for each token, divided by what is usual at their depth.",
+    ),
+    "llm_request_decode_tokens_per_second": (
+        of_requests("decode_tokens_per_second"),
+        "The model wrote its latest comparable reply this fast. Short and overlapping ones are left out.",
+    ),
+    "llm_request_usual_tokens_per_second": (
+        of_requests("usual_tokens_per_second"),
+        "The model usually writes this fast at that reply's depth. It is absent until that has been learned.",
+    ),
+    "llm_request_depth_tokens": (
+        of_requests("depth"),
+        "That reply's prompt had this many tokens, cached and new.",
+    ),
+    "llm_request_prefill_tokens_per_second": (
+        of_requests("prefill_tokens_per_second"),
+        "The model lately read the uncached part of a real prompt this fast.",
+    ),
+    "llm_request_first_token_seconds": (
+        of_requests("first_token_seconds"),
+        "A real request lately waited this long for the model's first token.",
+    ),
+    "llm_request_cache_ratio": (
+        of_requests("cache_ratio"),
+        "This share of the tokens in the model's recent prompts came from the server's cache.",
+    ),
+    "llm_finished_requests_total": (
+        of_requests("requests"),
+        "This counts the model's finished requests that latmond has seen.",
+    ),
+    "llm_model_loads_total": (
+        of_requests("loads"),
+        "This counts the loads of the model that latmond has seen.",
+    ),
+    "llm_crashes_total": (
+        by_server(lambda v: v.crashes),
+        "This counts the crashes that latmond has seen of the LLM server, and of its models' processes.",
+    ),
+    "llm_restarts_total": (
+        by_server(lambda v: v.restarts),
+        "This counts the restarts of the LLM server that latmond has seen.",
     ),
 }
 
@@ -602,6 +677,7 @@ _GROUPS = {
     "Verdicts": _VERDICTS,
     "Canaries": _CANARIES,
     "LLM servers": _LLMS,
+    "Real requests": _REQUESTS,
     "Host": _HOST,
     "Devices": _DEVICES,
     "Processes": _PROCESSES,

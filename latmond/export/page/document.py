@@ -13,8 +13,8 @@ from latmond.model.snapshot import Snapshot
 SECTIONS = (
     verdict,
     notes,
-    sections.canaries,
     sections.servers,
+    sections.canaries,
     sections.memory,
     sections.devices,
     sections.processes,

@@ -39,8 +39,8 @@ def ago(seconds: float) -> str:
 
 
 def prose(name: str, text: str) -> Element:
-    """latmond's own commands, which its messages put in backticks, are set as code."""
-    parts = re.split(r"`(latmond [a-z ]+)`", text)
+    """Flags and latmond's own commands, which its messages put in backticks, are set as code."""
+    parts = re.split(r"`(latmond [a-z ]+|--[a-z.-]+)`", text)
     return tag(name, *(tag("code", part) if at % 2 else part for at, part in enumerate(parts)))
 
 

@@ -7,8 +7,9 @@ from xml.etree.ElementTree import Element
 from latmond.core.units import format_duration, format_size
 from latmond.detect.latency.detector import RATIO_WINDOW
 from latmond.export.page.chart import chart
-from latmond.export.page.markup import Content, ago, badge, bar, card, figures, prose, shown, table, tag
-from latmond.export.status import Json, device_rows, llm_row, process_rows, server_note
+from latmond.export.page.markup import ago, badge, bar, card, figures, prose, shown, table, tag
+from latmond.export.servers import notes, speed_sentence, trouble
+from latmond.export.status import Json, device_rows, diagnosis_json, llm_row, process_rows
 from latmond.model.evidence import in_words
 from latmond.model.readings import HOST, Values, value_of
 from latmond.model.readings import Quantity as Q
@@ -43,27 +44,52 @@ def canaries(snapshot: Snapshot) -> Element | None:
     return tag("section", *drawn, id="canaries") if drawn else None
 
 
-def _server(row: Json) -> tuple[Content, ...]:
+def _per_second(row: Json, key: str, digits: int = 1) -> str | None:
+    return shown(row.get(key), lambda tokens: f"{tokens:,.{digits}f}/s")
+
+
+def _model(server: Json, row: Json) -> Element:
+    numbers = (
+        ("Decode", _per_second(row, "decode_tokens_per_second")),
+        ("Usual at that depth", _per_second(row, "usual_tokens_per_second")),
+        ("First token", shown(row.get("first_token_seconds"), format_duration)),
+        ("Prefill", _per_second(row, "prefill_tokens_per_second", 0)),
+        ("From the cache", shown(row.get("cache_ratio"), "{:.0%}".format)),
+        ("Requests", f"{row['requests']:,}"),
+    )
+    return tag("div.model", tag("p", speed_sentence(server, row) or row.get("model")), figures(numbers))
+
+
+def _server(row: Json, host_diagnosis: Json | None) -> Element:
+    about = ", ".join(filter(None, (row.get("kind"), row.get("state"))))
+    verdict = State.FAILING if row.get("failing") else row.get("verdict")
+    name = tag("span", tag("b", row["server"]), tag("span.quiet", f" {about}"))
     loaded = (
-        tag("small", each["model"], shown(each.get("gpu_ratio"), ", {:.0%} on the GPU".format))
+        tag("small", f"Loaded: {each['model']}", shown(each.get("gpu_ratio"), ", {:.0%} on the GPU".format))
         for each in row["models"]
     )
-    return (
-        tag("span", tag("b", row["server"]), f" {row.get('kind', '')}", *loaded),
-        row.get("state"),
-        shown(row.get("first_token_seconds"), format_duration),
-        shown(row.get("decode_tokens_per_second"), "{:.1f}/s".format),
-        shown(row.get("prefill_tokens_per_second"), "{:.0f}/s".format),
-        shown(row.get("traffic_tokens_per_second", {}).get("decode"), "{:.1f}/s".format),
-        shown(row.get("requests_waiting"), "{:.0f}".format),
+    traffic = {} if row["speeds"] else row.get("traffic_tokens_per_second", {})
+    numbers = (
+        ("Probe's first token", shown(row.get("first_token_seconds"), format_duration)),
+        ("Probe's decode", _per_second(row, "decode_tokens_per_second")),
+        ("Probe's prefill", _per_second(row, "prefill_tokens_per_second", 0)),
+        ("Traffic", _per_second(traffic, "decode")),
+        ("Queue", shown(row.get("requests_waiting") or None, "{:.0f}".format)),
+    )
+    return tag(
+        "div.server",
+        tag("div", tag("div.row", name, badge(verdict, verdict) if verdict else tag("span")), *loaded),
+        *(prose("p.second.warning", text) for text in trouble(row, host_diagnosis)),
+        *(_model(row, each) for each in row["speeds"] if each["requests"]),
+        figures(numbers),
+        *(prose("p.quiet", text) for text in notes(row)),
     )
 
 
 def servers(snapshot: Snapshot) -> Element | None:
-    rows = [llm_row(view) for view in snapshot.llms]
-    headers = ("Server", "State", "First token", "Decode", "Prefill", "Traffic", "Queue")
-    notes = (prose("p.quiet", server_note(row)) for row in rows if "why" in row)
-    return card("LLM servers", table(headers, [_server(row) for row in rows]), *notes) if rows else None
+    why = diagnosis_json(snapshot.summary.diagnosis)
+    drawn = [_server(llm_row(view), why) for view in snapshot.llms]
+    return card("LLM servers", *drawn) if drawn else None
 
 
 def _pools(values: Values) -> Iterator[tuple[str, float | None, float | None]]:

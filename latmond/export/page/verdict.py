@@ -28,7 +28,9 @@ def headline(snapshot: Snapshot) -> tuple[str, str]:
     """A tone and a few words. No finding may hide under a green headline."""
     state = snapshot.summary.state
     if state in (State.SATURATED, State.FAILING):
-        return state, _HEADLINES[state] + (", and memory is leaking" if _leaking(snapshot) else "")
+        server = state is State.FAILING and any(view.failing for view in snapshot.llms)
+        words = "An LLM server is failing" if server else _HEADLINES[state]
+        return state, words + (", and memory is leaking" if _leaking(snapshot) else "")
     if _leaking(snapshot):
         return "warning", "Memory is leaking"
     if snapshot.summary.finding:
@@ -66,7 +68,8 @@ def _notes(snapshot: Snapshot) -> Iterator[str]:
     for view in snapshot.sensors:
         if view.error:
             yield f"Sensor {view.name} is down: {view.error}"
-    if any(view.baseline and view.baseline.regression for view in snapshot.canaries):
+    regressed = any(view.baseline and view.baseline.regression for view in snapshot.canaries)
+    if regressed or any(view.regression for view in snapshot.llms):
         yield "Go back to the old software, or run `latmond baseline accept`."
     if error := snapshot.daemon.store_error:
         yield f"Baselines and incidents are not being saved: {error}."
