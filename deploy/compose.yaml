@@ -41,6 +41,7 @@ services:
       - ../grafana/provisioning:/etc/grafana/provisioning:ro,z
       - ../grafana/host.json:/etc/grafana/latmond/host.json:ro,z
       - ../grafana/fleet.json:/etc/grafana/latmond/fleet.json:ro,z
+      - ../grafana/servers.json:/etc/grafana/latmond/servers.json:ro,z
       - grafana:/var/lib/grafana
 
 volumes:

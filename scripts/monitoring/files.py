@@ -10,6 +10,7 @@ from scripts.monitoring.fleet import fleet_dashboard
 from scripts.monitoring.host import host_dashboard
 from scripts.monitoring.peers import recording_rules
 from scripts.monitoring.rules import grafana_rules, prometheus_rules
+from scripts.monitoring.servers import servers_dashboard
 
 RUNBOOK = "docs/runbook.md"
 DATASOURCE = "latmond-prometheus"
@@ -45,6 +46,7 @@ def files(runbook: str = RUNBOOK, datasource: str = DATASOURCE) -> dict[str, str
     return {
         "grafana/host.json": _json(host_dashboard()),
         "grafana/fleet.json": _json(fleet_dashboard()),
+        "grafana/servers.json": _json(servers_dashboard()),
         "grafana/provisioning/alerting/latmond.yml": _yaml(grafana_rules(runbook, datasource)),
         "deploy/prometheus/alerts.rules.yml": _yaml(prometheus_rules(runbook)),
         "deploy/prometheus/fleet.rules.yml": _yaml(recording_rules()),

@@ -36,7 +36,7 @@ def _counts() -> list[list[Panel]]:
             stat("Hosts", "Daemons that answer.", "count(latmond_build_info)", empty="0"),
             count("Silent", "Seen in the last day, but not now. Laptops too.", f"count({_SILENT})", "0"),
             count("Saturated", "Slow, and not from expected work.", in_state("saturated")),
-            count("Failing", "A canary cannot run.", in_state("failing")),
+            count("Failing", "A canary cannot run, or an LLM server fails.", in_state("failing")),
             count("Leaking", "Some memory keeps growing.", leaking),
             count("Slower than peers", slower, f"sum({peers.SLOWER})", "no peers"),
         ]

@@ -2,6 +2,7 @@
 
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
+from latmond.model.verdicts import Cause
 from scripts.monitoring.panels import (
     HOST_UID,
     STATES,
@@ -28,7 +29,7 @@ def _answers() -> Lines:
     why = "latmond_host_diagnosis_info"
     slow = stat(
         "Is it slow?",
-        "The worst state among the canaries. Busy means slowed by expected work, which is no fault.",
+        "The worst state among the canaries and LLM servers. Busy means slowed by expected work: no fault.",
         state_code("latmond_host_state", "instance"),
         empty="silent",
         legend="{{instance}}",
@@ -47,11 +48,12 @@ def _answers() -> Lines:
         f'{why}{{culprit!=""}} or on (instance) label_replace(bottomk by (instance)'
         ' (1, latmond_memory_exhaustion_seconds{subject!="host"}), "culprit", "$1 leaks", "subject", "(.*)")'
     )
+    cause = f"The cause, while it is busy or saturated: {', '.join(Cause)}."
     advice = words("What to do", "latmond's advice for this cause.", why, "advice", "-")
     return [
         [
             slow.mappings(STATES),
-            words("Why?", "The cause, while it is busy or saturated.", why, "cause", "-"),
+            words("Why?", cause, why, "cause", "-"),
             words("Who?", who, culprit, "culprit", "-"),
             runs_out,
         ],

@@ -22,7 +22,7 @@ Panel = Any
 Columns = Mapping[str, tuple[str, str | list[model.ValueMap]]]
 Steps = Sequence[tuple[float | None, str]]
 
-HOST_UID, FLEET_UID = "latmond-host", "latmond-fleet"
+HOST_UID, FLEET_UID, SERVERS_UID = "latmond-host", "latmond-fleet", "latmond-servers"
 _SOURCE = options.DataSourceRef(type_val="prometheus", uid="${datasource}")
 _CHOSEN = 'job=~"$job", instance=~"$instance"'
 _GRID = 24

@@ -27,7 +27,7 @@ LABELS = {
 }
 
 
-@pytest.fixture(params=["host", "fleet"])
+@pytest.fixture(params=["host", "fleet", "servers"])
 def dashboard(request):
     return json.loads((ROOT / f"grafana/{request.param}.json").read_text())
 
