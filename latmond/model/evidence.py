@@ -54,6 +54,13 @@ class Fact(Enum):
     UNREADABLE = "the GPU use of {value:.0f} processes cannot be read"
     NO_PROCESS_TIMES = "{device} gives no time by process"
 
+    REREAD = "the last {window} turns each read the whole {other:,.0f}-token prompt again, {time} each"
+    RELOADED = "the model was loaded {window} times in {time}{detail}"
+    REQUESTS_WAIT = "{other:.0f} of the last {window} requests waited {time} behind others"
+    REQUESTS_FAILED = "the last {window} requests {detail}"
+    SLOWER_AT_DEPTH = "the last {window} requests {subject} {value:.1f}x slower than is usual at a depth of {other:,.0f} tokens"
+    SOFTWARE_CHANGED = "it came with the change from {subject} to {detail}"
+
 
 class Evidence(NamedTuple):
     fact: Fact

@@ -46,6 +46,8 @@ class Request:
     """The server answered it with an error of its own."""
     repeated: bool = False
     """Its reply was one token over and over."""
+    any_model: bool = False
+    """The server runs several models, and does not tell which this was for."""
 
     @property
     def decode_tokens_per_second(self) -> float | None:
