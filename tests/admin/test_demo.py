@@ -6,7 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 from latmond.admin.demo import stages as demo
-from latmond.admin.demo.children import HOG, LEAK, DemoError, child, daemon
+from latmond.admin.demo.children import HOG, LEAK, DemoError, child, daemon, stand_in
 from latmond.admin.demo.stages import FAST, Narrator, Pace, calm, leak_found, load_blamed
 from latmond.cli import app
 from latmond.core.errors import InputError
@@ -55,7 +55,7 @@ def test_a_miss_is_said_and_exits_with_1(monkeypatch):
     monkeypatch.setattr(demo, "CALM_SECONDS", 0.1)
     monkeypatch.setattr("signal.signal", lambda *_: None)
     result = CliRunner().invoke(app, ["demo", "--fast"])
-    assert (result.exit_code, "2/4" in result.output) == (1, False)
+    assert (result.exit_code, "2/5" in result.output) == (1, False)
     assert "latmond did not learn a baseline within 100 ms" in result.output
 
 
@@ -67,7 +67,11 @@ def test_it_refuses_a_machine_short_of_memory(monkeypatch):
 
 
 def test_a_daemon_that_cannot_start_says_why():
-    with pytest.raises(InputError, match=r"did not start: .*interval"), daemon(-1):
+    with (
+        pytest.raises(InputError, match=r"did not start: .*interval"),
+        stand_in(1) as server,
+        daemon(-1, server),
+    ):
         pass
 
 

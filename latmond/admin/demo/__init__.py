@@ -1,1 +1,1 @@
-"""`latmond demo`: a real load and a real leak, with a daemon to catch them."""
+"""`latmond demo`: a real load, a real leak and a stand-in's lost cache, with a daemon to catch them."""

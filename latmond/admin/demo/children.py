@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from http.client import HTTPException
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from latmond.core.errors import InputError
 from latmond.core.text import describe
@@ -53,21 +53,42 @@ def child(
             process.wait()
 
 
-def _url(process: subprocess.Popen[bytes], log: IO[bytes]) -> str:
+def _announced(name: str, process: subprocess.Popen[bytes], log: IO[bytes]) -> dict[str, str]:
+    """The first line of JSON in which a child gives its `url`."""
     deadline = time.monotonic() + _START_SECONDS
     while True:
         over = process.poll() is not None or time.monotonic() > deadline
         lines = os.pread(log.fileno(), 2**16, 0).decode(errors="replace").splitlines()
         for line in lines:
-            with suppress(ValueError, KeyError, TypeError):
-                return str(json.loads(line)["url"])
+            with suppress(ValueError, TypeError):
+                if "url" in (said := dict(json.loads(line))):
+                    return said
         if over:
-            raise InputError(f"the demo's daemon did not start: {lines[-1] if lines else 'it said nothing'}")
+            raise InputError(f"the demo's {name} did not start: {lines[-1] if lines else 'it said nothing'}")
         time.sleep(0.05)
 
 
+class StandIn(NamedTuple):
+    url: str
+    log: str
+    process: subprocess.Popen[bytes]
+
+    def advance(self) -> None:
+        """The first call starts its chat, and the second loses its cache."""
+        assert self.process.stdin
+        with suppress(BrokenPipeError):  # If it has died, the stage is missed and says so.
+            os.write(self.process.stdin.fileno(), b"\n")
+
+
 @contextmanager
-def daemon(interval: float) -> Iterator[str]:
+def stand_in(interval: float) -> Iterator[StandIn]:
+    with tempfile.TemporaryFile() as output, child("demo_server.py", interval, output=output) as process:
+        said = _announced("stand-in server", process, output)
+        yield StandIn(said["url"], said["log"], process)
+
+
+@contextmanager
+def daemon(interval: float, server: StandIn) -> Iterator[str]:
     """The URL of a real daemon. Its intervals are short, and its thresholds are the defaults."""
     flags = {
         "web.listen-address": "127.0.0.1:0",
@@ -76,10 +97,19 @@ def daemon(interval: float) -> Iterator[str]:
         "canary.duty": 1,
         "processes.scan-interval": 3 * interval,
         "processes.names": f"{HOG},{LEAK}",
+        "llm.discover": "off",
+        "llm.name": "stand-in",
+        "llm.url": server.url,
+        "llm.log": server.log,
+        "llm.mode": "passive",
+        "llm.interval": 1,
     }
     arguments = (f"--{name}={value}" for name, value in flags.items())
-    with tempfile.TemporaryFile() as log, child("demo_daemon.py", *arguments, output=log) as process:
-        yield _url(process, log)
+    with (
+        tempfile.TemporaryFile() as log,
+        child("demo_daemon.py", *arguments, output=log) as process,
+    ):
+        yield _announced("daemon", process, log)["url"]
 
 
 def status_at(url: str) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The demo's four stages. Every verdict that it tells comes from the running daemon."""
+"""The demo's five stages. Every verdict that it tells comes from the running daemon."""
 
 import math
 import os
@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from latmond.admin.demo.children import HOG, LEAK, DemoError, child, daemon, status_at
+from latmond.admin.demo.children import HOG, LEAK, DemoError, child, daemon, stand_in, status_at
 from latmond.core.errors import InputError
 from latmond.core.units import GIB, MIB, format_duration, format_size
 from latmond.model.readings import Quantity, value_of
@@ -20,6 +20,7 @@ Say = Callable[[str, str], None]
 
 CALM_SECONDS = 120.0
 LOAD_SECONDS = 45.0
+CHAT_SECONDS = 45.0
 RETELL_SECONDS = 8.0
 THREADS_PER_CORE = 4
 LEAK_BYTES = 256 * MIB
@@ -53,6 +54,14 @@ def _leaking(status: Json) -> set[str]:
 
 def leak_found(status: Json) -> bool:
     return LEAK in _leaking(status)
+
+
+def chat_judged(status: Json) -> bool:
+    return any(row.get("verdict") == "healthy" for row in status["llms"])
+
+
+def cache_blamed(status: Json) -> bool:
+    return any(row.get("diagnosis", {}).get("cause") == "cache_lost" for row in status["llms"])
 
 
 class Narrator:
@@ -117,19 +126,25 @@ def run(pace: Pace, say: Say) -> None:
         needed = format_size(NEEDED_BYTES)
         raise InputError(f"the demo needs {needed} of memory, and {format_size(available)} is available")
     threads, leak_seconds = THREADS_PER_CORE * (os.cpu_count() or 1), LEAK_SAMPLES * pace.interval
-    with daemon(pace.interval) as url:
+    with stand_in(pace.interval) as server, daemon(pace.interval, server) as url:
         narrator = Narrator(lambda: status_at(url), say, pace)
         say("stage", f"Watch the status page: {url}/")
         say("note", "A real daemon, on a temporary state directory. Ctrl-C stops it and cleans up.")
-        say("stage", "1/4 Calm: the canaries learn this machine's usual speed.")
+        say("stage", "1/5 Calm: the canaries learn this machine's usual speed.")
         narrator.expect(calm, "learn a baseline", CALM_SECONDS)
-        say("stage", f"2/4 Load: {HOG} spins {threads} threads, for {LOAD_SECONDS:.0f} s at most.")
+        say("stage", f"2/5 Load: {HOG} spins {threads} threads, for {LOAD_SECONDS:.0f} s at most.")
         with child(HOG, threads, LOAD_SECONDS):
             narrator.expect(load_blamed, f"blame {HOG}", LOAD_SECONDS)
-        say("stage", "3/4 Recovery: the load has stopped.")
+        say("stage", "3/5 Recovery: the load has stopped.")
         narrator.expect(calm, "see the recovery", CALM_SECONDS)
         rate = format_size(LEAK_BYTES / leak_seconds)
-        say("stage", f"4/4 Leak: {LEAK} takes {rate} a second, and {format_size(LEAK_BYTES)} at most.")
+        say("stage", f"4/5 Leak: {LEAK} takes {rate} a second, and {format_size(LEAK_BYTES)} at most.")
         with child(LEAK, LEAK_BYTES, leak_seconds):
             narrator.expect(leak_found, "find the leak", leak_seconds)
-    say("stage", "All four stages were detected, and nothing is left behind. Next: latmond run")
+        say("stage", "5/5 Lost cache: a chat grows, and then its server reads each whole prompt again.")
+        say("note", "The server is a stand-in. It runs no model, and writes a made-up llama.cpp log.")
+        server.advance()
+        narrator.expect(chat_judged, "learn the chat's usual speed", CHAT_SECONDS)
+        server.advance()
+        narrator.expect(cache_blamed, "find the lost cache", CHAT_SECONDS)
+    say("stage", "All five stages were detected, and nothing is left behind. Next: latmond run")

@@ -19,9 +19,9 @@ _STYLES = {
 
 
 def demo(
-    fast: Annotated[bool, typer.Option("--fast", help="Take under a minute, with no time to look.")] = False,
+    fast: Annotated[bool, typer.Option("--fast", help="Take about a minute, with no time to look.")] = False,
 ) -> None:
-    """Watch latmond catch a real CPU load and a real leak. Takes about 3 minutes. Exits with 1 on a miss."""
+    """Watch latmond catch a load, a leak and a lost cache. Takes about 4 minutes. Exits with 1 on a miss."""
     from rich.console import Console
 
     from latmond.admin.demo.children import DemoError
