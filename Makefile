@@ -85,7 +85,7 @@ test-llm: $(VENV)/llm.stamp
 	$(LLM_PATH) $(BIN)/python -m pytest tests/slow/test_llm_servers.py tests/slow/test_predict_gguf.py $(ARGS)
 
 test-llama-server: $(VENV)/servers.stamp
-	$(LLM_PATH) $(BIN)/python -m pytest tests/slow/test_llm_servers.py -k llama_server $(ARGS)
+	$(LLM_PATH) $(BIN)/python -m pytest tests/slow/test_llm_servers.py tests/slow/test_real_requests.py -k llama_server $(ARGS)
 
 # About 100 minutes, on Linux. ARGS chooses some: see docs/performance.md. Only two need LLM servers.
 bench: $(VENV)/$(if $(filter cost cost=% alerts alerts=%,$(or $(strip $(ARGS)),cost)),servers,test).stamp

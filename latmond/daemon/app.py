@@ -14,7 +14,7 @@ from latmond.core.errors import InputError
 from latmond.core.text import MESSAGE_LIMIT, clean
 from latmond.daemon.clock import TICK_SECONDS, Clock, GapDetector
 from latmond.daemon.dispatch import Dispatcher, configured
-from latmond.daemon.llm_poll import poll
+from latmond.daemon.llm_servers import LlmServers
 from latmond.daemon.logs import configure_logging
 from latmond.daemon.sampler import Sampler
 from latmond.daemon.schedule import Job, Schedule
@@ -23,14 +23,13 @@ from latmond.engine.inputs import Command, Probed, Tick
 from latmond.export.http.routes import Routes
 from latmond.export.http.server import Listener, ListenError
 from latmond.export.http.web_config import load_web_config
-from latmond.llm.discovery import ServerCommand
-from latmond.llm.server import LlmServer
-from latmond.llm.target import LlmTarget
 from latmond.model.devices import DeviceKind, kind_of
 from latmond.model.events import Change, Event
 from latmond.model.probes import Canary
+from latmond.model.readings import Sample
 from latmond.sensors.host.system import boot_id, system_version
 from latmond.sensors.options import SensorOptions
+from latmond.sensors.processes.sensor import ProcessSensor
 from latmond.sensors.registry import GAUGE_SENSORS, build_sensors
 from latmond.settings.load import Loaded
 from latmond.settings.plan import plan_canaries, plan_llms, sensor_options
@@ -58,12 +57,14 @@ class Daemon:
         self._progressed = self._published = clock.monotonic()
         self._gaps = GapDetector(clock)
         self._pool = Pool(clock.monotonic)
-        self._sampler = Sampler(self._dispatcher.on_sensor, clock.monotonic)
+        self._sampler = Sampler(self._on_sensor, clock.monotonic)
         self._sensor_options: SensorOptions | None = None
         self._routes = Routes(lambda: self._snapshot, self._sampled.is_set)
         self._listener = Listener(self._routes)
-        self._servers: dict[LlmTarget, LlmServer] = {}
         self._schedule = Schedule()
+        self._servers = LlmServers(
+            self._dispatcher, self._schedule, self._pool.turn, self._sampled, self._publish
+        )
         self._tasks: set[asyncio.Task[None]] = set()
 
     async def run(self, reload: asyncio.Event) -> None:
@@ -83,6 +84,7 @@ class Daemon:
             self._notifier.send("STOPPING=1")
             self._schedule.stop()
             self._listener.close()
+            self._servers.close()
             self._dispatcher.apply(Command("stop"))
             self._store.stop(STORE_TIMEOUT_SECONDS)
             await self._pool.keep_only(())
@@ -116,22 +118,15 @@ class Daemon:
             self._sensor_options, self._sensors = options, build_sensors(options)
             self._sampler.use(self._sensors)
         sensors = [sensor.name for sensor in self._sensors]
-        self._dispatcher.configure(configured(settings, plan, llms, sensors, self._system), llms)
+        config = functools.partial(configured, settings, plan, sensors=sensors, system=self._system)
+        watched = self._servers.configure(settings, llms, config)
+        self._dispatcher.configure(config(watched), watched)
         self._release_workers(*plan)
         jobs: dict[str, Job] = {"sample": (self._sample, lambda: settings.sample.interval)}
         for canary in plan:
             interval = functools.partial(self._engine.interval_of, canary.planned())
             jobs[f"{canary.name} on {canary.device}"] = functools.partial(self._probe, canary), interval
-        self._servers = {
-            target: self._servers.get(target) or LlmServer(target, ServerCommand(target.url))
-            for target in llms
-        }
-        for target, server in self._servers.items():
-            jobs[f"server {target.name}"] = (
-                functools.partial(self._poll, server),
-                functools.partial(float, target.interval),
-            )
-        self._schedule.replace(jobs)
+        self._schedule.replace(jobs | self._servers.jobs())
 
     async def _reload(self) -> None:
         try:
@@ -150,6 +145,11 @@ class Daemon:
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
+    def _on_sensor(self, name: str, outcome: Sample | Exception, seconds: float) -> None:
+        self._dispatcher.on_sensor(name, outcome, seconds)
+        if name == ProcessSensor.name and isinstance(outcome, Sample):
+            self._servers.on_processes(outcome)
+
     async def _sample(self) -> None:
         if not self._sampled.is_set():
             with contextlib.suppress(TimeoutError):
@@ -167,6 +167,7 @@ class Daemon:
         if not self._sampled.is_set():
             self._notifier.send("READY=1")
         self._sampled.set()
+        self._servers.look()
 
     async def _probe(self, canary: Canary) -> None:
         await self._sampled.wait()  # Only then is it known whether there is memory for a worker.
@@ -191,11 +192,6 @@ class Daemon:
             self._pool.reset_backoff(canary)
             return []
         return self._dispatcher.on_probe(canary, outcome, began, self._pool.child_of(canary).starts)
-
-    async def _poll(self, server: LlmServer) -> None:
-        await self._sampled.wait()
-        await poll(server, self._dispatcher, self._pool.turn)
-        self._publish()
 
     def _tick(self) -> None:
         """On the loop's monotonic timer, because a clock step is just what would stall a scheduled job."""

@@ -15,6 +15,7 @@ from latmond.llm.target import LlmTarget
 from latmond.model.events import Event
 from latmond.model.probes import Canary, Failure, Probe, recipes
 from latmond.model.readings import Sample, UnavailableError
+from latmond.model.requests import Source
 from latmond.model.snapshot import DaemonView, Snapshot
 from latmond.settings.model import Settings
 from latmond.store.writer import StoreUpdate, StoreWriter
@@ -64,7 +65,9 @@ class Dispatcher:
         self._checkpointer = writer and Checkpointer(self.engine, writer, boot)
         self._results: list[inputs.SensorResult] = []
         self._store_update: StoreUpdate | None = None
-        self._urls: Mapping[str, str] = {}
+        self.urls: dict[str, str] = {}
+        self.sources: dict[str, Source] = {}
+        """Both by server. They can name a file or an address, which the engine never learns."""
 
     def apply(self, given: inputs.Input) -> list[Event]:
         events = self.engine.apply(self.clock.now(), given)
@@ -79,11 +82,15 @@ class Dispatcher:
     def snapshot(self) -> Snapshot:
         """The engine's, with what only the daemon knows."""
         found = self.engine.snapshot
-        llms = tuple(replace(view, url=self._urls.get(view.name, "")) for view in found.llms)
+        llms = tuple(
+            replace(view, url=self.urls.get(view.name, ""), source=self.sources.get(view.name, Source()))
+            for view in found.llms
+        )
         return replace(found, daemon=self.daemon, llms=llms)
 
     def configure(self, config: inputs.Configured, llms: Collection[LlmTarget]) -> None:
-        self._urls = {target.name: target.url for target in llms}
+        """After the settings were loaded."""
+        self.urls = {target.name: target.url for target in llms}
         self.daemon = replace(self.daemon, reloaded_timestamp=self.clock.wall(), reload_error=None)
         self.apply(config)
 

@@ -7,10 +7,10 @@ from typing import Literal
 from latmond.daemon.dispatch import Dispatcher
 from latmond.engine.inputs import Polled, ServerProbed
 from latmond.llm.server import LlmServer
-from latmond.model.llm import Completion, LlmError, LlmFailure, NoChatError
+from latmond.model.llm import Completion, LlmError, LlmFailure, NoChatError, ServerStatus
 
 
-async def poll(server: LlmServer, dispatcher: Dispatcher, turn: asyncio.Lock) -> None:
+async def poll(server: LlmServer, dispatcher: Dispatcher, turn: asyncio.Lock) -> ServerStatus | None:
     """Before a probe, the question is asked within the probe's turn, or the model could go in between."""
     planned, engine, arrived = server.target.planned(), dispatcher.engine, dispatcher.clock.monotonic()
     due = engine.is_due(planned, arrived)
@@ -19,10 +19,10 @@ async def poll(server: LlmServer, dispatcher: Dispatcher, turn: asyncio.Lock) ->
             status = await server.consider(await server.recognise())
         except LlmError as error:
             dispatcher.apply(Polled(planned, error.failure))
-            return
+            return None
         if not (due and status.chosen and engine.is_due(planned, arrived)):
             dispatcher.apply(Polled(planned, status))
-            return
+            return status
         dispatcher.apply(Polled(planned, status, probe_due=arrived))
         outcome: Completion | LlmFailure | Literal["no chat", "cancelled"] = "cancelled"
         try:
@@ -34,3 +34,4 @@ async def poll(server: LlmServer, dispatcher: Dispatcher, turn: asyncio.Lock) ->
         finally:
             recipes = server.target.recipes(status.chosen, engine.device_models())
             dispatcher.apply(ServerProbed(planned, outcome, recipes))
+        return status

@@ -50,8 +50,15 @@ class Schedule:
     def replace(self, jobs: Mapping[str, Job]) -> None:
         """Run these from now on, each at once. A run is skipped while the last of its name goes on."""
         self._scheduler.remove_all_jobs()
-        for name, (run, interval) in jobs.items():
-            self._scheduler.add_job(run, Every(interval), id=name, name=name)
+        for name, job in jobs.items():
+            self.add(name, job)
+
+    def add(self, name: str, job: Job) -> None:
+        """Run it from now on, at once, in place of any of that name. The others keep their times."""
+        self._scheduler.add_job(job[0], Every(job[1]), id=name, name=name, replace_existing=True)
+
+    def remove(self, name: str) -> None:
+        self._scheduler.remove_job(name)
 
     def retime(self) -> None:
         """Bring forward each job whose interval has shrunk."""

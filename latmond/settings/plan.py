@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -148,6 +149,10 @@ def setting_warnings(loaded: Loaded) -> Iterator[str]:
     for target in plan_llms(loaded):
         if target.key_error:
             yield f"The server {target.name} cannot be watched without its key: {target.key_error}."
+
+
+def procfs_of(settings: Settings) -> Path | None:
+    return None if sys.platform == "darwin" else settings.path.procfs
 
 
 def sensor_options(settings: Settings) -> SensorOptions:

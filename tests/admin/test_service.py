@@ -140,7 +140,7 @@ def test_the_printed_scrape_job_is_yaml_and_its_files_exist(tmp_path):
     )
     assert config["scrape_configs"][0]["static_configs"] == [{"targets": ["10.0.0.5:9999"]}]
     named = [Path(line.strip(" #")) for line in lines if line.strip(" #").startswith("/")]
-    assert [path.is_file() for path in named] == [True] * 4
+    assert [path.is_file() for path in named] == [True] * 5
 
 
 def test_a_real_process_is_found_as_a_server(spawn, tmp_path):
@@ -265,3 +265,17 @@ def test_install_wants_each_key_file_but_no_variable_or_model(host, calls, monke
     drop_in = host.at("/etc/systemd/system/latmond.service.d/secrets.conf").read_text()
     assert (f":{folder}/key\n" in drop_in, "hunter2" in drop_in) == (True, False)
     assert "gone.onnx" in capsys.readouterr().err
+
+
+def test_server_logs_are_offered_until_they_are_shared_and_never_through_a_link(host):
+    (log := host.root.resolve() / "home/me/a.log").parent.mkdir(parents=True)
+    log.touch(0o600)
+    (link := log.with_name("link.log")).symlink_to(log)
+    service, named = service_for(host, user=False, manager="systemd"), [str(log), str(link), "journal:ollama"]
+    drop_in = host.root / "etc/systemd/system/latmond.service.d/server-logs.conf"
+    assert service.hidden_logs(named) == [str(log), "journal:ollama"]
+    [warning] = service.share_logs(named, allowed=True)
+    assert ("chmod o+r" in warning, service.hidden_logs(named)) == (True, [])
+    assert drop_in.read_text().endswith(f'ProtectHome=tmpfs\nBindReadOnlyPaths="-{log}"\n')
+    service.share_logs(named, allowed=False)
+    assert not drop_in.exists()

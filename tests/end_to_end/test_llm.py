@@ -2,16 +2,13 @@
 
 import asyncio
 import json
-import sys
-import tomllib
 
 import pytest
 
-from latmond.admin.doctor.llm import examine_llms, unwatched_servers
-from latmond.llm.discovery import local_servers
+from latmond.admin.doctor.llm import examine_llms
 from latmond.llm.target import LlmTarget
 from latmond.model.llm import LlmMode
-from tests.support.daemon import eventually, get, latmond
+from tests.support.daemon import get, latmond
 from tests.support.llm import llama_server, ollama, serving, tokens
 from tests.support.procfs import small_host
 
@@ -68,20 +65,6 @@ def test_doctor_says_why_nothing_is_probed(options, words):
     with serving(ollama(context=8192)) as fake:
         _, findings = asyncio.run(examine_llms([LlmTarget("llm", fake.url, mode=LlmMode.ACTIVE, **options)]))
     assert (words in findings[0].cause, fake.posts()) == (True, [])
-
-
-def test_doctor_prints_settings_for_a_server_that_it_finds(spawn, tmp_path):
-    (script := tmp_path / "mlx_lm.server").write_text(
-        "import socket, time\ns = socket.create_server(('127.0.0.1', 0))\ntime.sleep(99)"
-    )
-    child = spawn(sys.executable, script)
-
-    def found(*targets):
-        return list(unwatched_servers([each for each in local_servers() if each.pid == child.pid], targets))
-
-    [table] = tomllib.loads(eventually(found, "its port")[0].fix)["llms"]
-    assert (list(table), table["url"].endswith(":8080")) == (["url"], False)
-    assert found(LlmTarget("llm", table["url"])) == []
 
 
 @pytest.fixture

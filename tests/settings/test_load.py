@@ -60,7 +60,7 @@ def test_variables_that_are_not_ours_are_left_alone():
         "LATMOND_LOG_LEVEL": "",
         "web": "x",
     }
-    assert load(environ=environ).settings == load().settings
+    assert load(environ=environ).settings == load(environ={}).settings
 
 
 @pytest.mark.parametrize(
@@ -147,7 +147,7 @@ def test_a_mistake_names_the_flag_or_the_variable_even_when_overridden():
 @pytest.mark.parametrize("name", ["VERSION", "PORT", "HOME", "LOG_FILE", "LLM_PORT", "IMAGE_TAG"])
 def test_a_variable_that_is_no_setting_is_only_a_warning(name):
     loaded = load(environ={f"LATMOND_{name}": "hunter2"})
-    assert loaded.settings == load().settings
+    assert loaded.settings == load(environ={}).settings
     [warning] = setting_warnings(loaded)
     assert warning == f"The variable LATMOND_{name} is ignored, because latmond has no such setting."
 

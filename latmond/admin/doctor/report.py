@@ -12,7 +12,7 @@ from latmond import __version__
 from latmond.admin.doctor import Finding
 from latmond.admin.doctor.apple import apple_advice, hidden_servers, neural_engine_tops
 from latmond.admin.doctor.linux import linux_advice
-from latmond.admin.doctor.llm import examine_llms, unwatched_servers
+from latmond.admin.doctor.llm import examine_llms, watched
 from latmond.canaries.pool import Pool
 from latmond.core.install import install_command
 from latmond.core.text import describe
@@ -28,7 +28,7 @@ from latmond.sensors.once import DeadlineThread, read_once
 from latmond.sensors.registry import build_sensors
 from latmond.settings.load import Loaded
 from latmond.settings.model import Settings
-from latmond.settings.plan import plan_canaries, plan_llms, sensor_options
+from latmond.settings.plan import plan_canaries, plan_llms, procfs_of, sensor_options
 
 Json = dict[str, Any]
 
@@ -151,9 +151,9 @@ def examine(
         canaries += [Canary(model, backend, FIRST_GPU, model) for model in BUILT_IN_MODELS]
     probes = asyncio.run(_run_canaries(canaries, settings, values, progress))
     findings += [*_failures(sensors, probes), *_moved(probes), *_unwatched(present, canaries, on_mac)]
-    llms, costs = asyncio.run(examine_llms(targets := plan_llms(loaded)))
-    servers = local_servers()
-    findings += [*costs, *unwatched_servers(servers, targets)]
+    servers = local_servers(procfs := procfs_of(settings))
+    llms, costs = asyncio.run(examine_llms(watched(servers, plan_llms(loaded), settings.llm, procfs)))
+    findings += costs
     if on_mac:
         findings += hidden_servers(servers, os.geteuid())
     return {

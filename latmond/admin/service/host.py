@@ -127,6 +127,12 @@ class Service(Protocol):
     def hidden_servers(self) -> list[Server]:
         """LLM servers whose use of the GPU takes `other_users` to see."""
 
+    def hidden_logs(self, named: Iterable[str]) -> list[str]:
+        """Logs of LLM servers that the service cannot read, and has not been given."""
+
+    def share_logs(self, named: Iterable[str], *, allowed: bool) -> list[str]:
+        """Gives it those logs from its next start, or takes them back. Returns warnings."""
+
     def install(
         self, other_users: bool | None, files: Iterable[Path] = (), guards: Collection[str] = ()
     ) -> None:

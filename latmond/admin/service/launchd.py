@@ -91,6 +91,12 @@ class Launchd:
     def hidden_servers(self) -> list[Server]:
         return []
 
+    def hidden_logs(self, named: Iterable[str]) -> list[str]:
+        return []
+
+    def share_logs(self, named: Iterable[str], *, allowed: bool) -> list[str]:
+        raise InputError("--server-logs is for systemd; on a Mac, the service reads its user's logs anyway")
+
     def _stop(self) -> None:
         """`bootout` returns before the job is gone, and until then `bootstrap` fails."""
         target = f"{self._domain}/{LABEL}"

@@ -17,6 +17,8 @@ class ServiceNeeds:
     files: list[Path]
     """The settings, and each key, certificate and web config."""
     warnings: list[str]
+    logs: tuple[str, ...] = ()
+    """Those of LLM servers that the settings name."""
 
 
 def preflight(settings_file: Path | None) -> ServiceNeeds:
@@ -36,4 +38,5 @@ def preflight(settings_file: Path | None) -> ServiceNeeds:
                 f"The service does not get your shell's variables. Unless you set the key of {server.url}"
                 " in the service's own environment, put it in a file and name that as api_key_file."
             )
-    return ServiceNeeds(settings.web, guard, files, warnings)
+    logs = tuple(server.log for server in (settings.llm, *settings.llms) if server.log)
+    return ServiceNeeds(settings.web, guard, files, warnings, logs)

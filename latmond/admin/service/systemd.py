@@ -3,17 +3,21 @@
 import grp
 import os
 import re
+import stat
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from latmond.admin.service.host import TEMPLATE_PYTHON, Host, delete, shipped, write
+from latmond.admin.service.server_logs import server_logs
 from latmond.core.errors import InputError
 from latmond.core.files import ABSENT, credential_name
 from latmond.llm.discovery import Server
+from latmond.llm.target import JOURNAL
 from latmond.settings.model import user_folder
 
 UNIT = "latmond.service"
 DROP_IN = "other-users.conf"
+_LOGS_DROP_IN = "server-logs.conf"
 _SECRETS_DROP_IN, _WATCH, _RESTART = "secrets.conf", "latmond-secrets.path", "latmond-secrets.service"
 _HIDDEN = ("/home", "/root", "/run/user", "/tmp", "/var/tmp")
 _SYSTEM_DATA = ("/etc/latmond", *(f"/var/{k}/{p}latmond" for k in ("lib", "cache") for p in ("", "private/")))
@@ -34,6 +38,11 @@ def _in_unit(file: Path) -> str:
     if "\\" in text or not text.isprintable():
         raise InputError(f"systemd cannot pass on a file whose path has a backslash or a line break: {file}")
     return text.replace("%", "%%")
+
+
+def _is_plain(file: Path) -> bool:
+    """Another user chooses the path of a log, so it may be no link, and hold nothing that systemd expands."""
+    return bool(re.fullmatch(r"[\w /.+@=,-]+", str(file))) and file.is_file() and file.resolve() == file
 
 
 def _existing_groups(line: re.Match[str]) -> str:
@@ -108,6 +117,41 @@ class Systemd:
 
     def hidden_servers(self) -> list[Server]:
         return [] if self._user or (self._drop_ins / DROP_IN).exists() else self._host.servers()
+
+    def _logs(self, named: Iterable[str]) -> dict[str, str]:
+        """Each log that the service cannot read, with the drop-in's line that lets it."""
+        hidden, lines = [self._host.at(folder) for folder in _HIDDEN], {}
+        for log in server_logs(named, self._host.servers(), self._host.at("/proc")):
+            file = Path(log)
+            if log.startswith(JOURNAL):
+                lines[log] = "SupplementaryGroups=systemd-journal\n"
+            elif _is_plain(file) and self._host.is_private(file, hidden):
+                lines[log] = f'BindReadOnlyPaths="-{log}"\n'
+        return lines
+
+    def _shared_logs(self) -> str:
+        file = self._drop_ins / _LOGS_DROP_IN
+        return file.read_text() if file.exists() else ""
+
+    def hidden_logs(self, named: Iterable[str]) -> list[str]:
+        shared = self._shared_logs()
+        return [] if self._user else [log for log, line in self._logs(named).items() if line not in shared]
+
+    def share_logs(self, named: Iterable[str], *, allowed: bool) -> list[str]:
+        if self._user:
+            raise InputError("--server-logs takes the system's service: a user's own reads that user's logs")
+        if not allowed:
+            delete([self._drop_ins / _LOGS_DROP_IN])
+            return []
+        text, logs = self._shared_logs() or shipped(f"systemd/{_LOGS_DROP_IN}").read_text(), self._logs(named)
+        write(
+            self._drop_ins / _LOGS_DROP_IN, text + "".join(line for line in logs.values() if line not in text)
+        )
+        return [
+            f"Only its owner may read {log}, so the service still cannot. To allow that: chmod o+r '{log}'"
+            for log in logs
+            if not log.startswith(JOURNAL) and not os.stat(log).st_mode & stat.S_IROTH
+        ]
 
     def _systemctl(self, *arguments: str) -> None:
         self._host.must("systemctl", *self._scope, *arguments)

@@ -26,12 +26,22 @@ def _explained() -> Iterator[None]:
         raise InputError(describe(error)) from error
 
 
+def _confirm(question: str) -> bool:
+    try:
+        return typer.confirm(question)
+    except typer.Abort:
+        raise InputError("nothing was installed") from None
+
+
 @app.command()
 def install(
     user: User = False,
     run_as: RunAs = None,
     other_users: Annotated[
         bool | None, typer.Option(help="Let it see other users' use of the GPU and NPU (CAP_SYS_PTRACE).")
+    ] = None,
+    server_logs: Annotated[
+        bool | None, typer.Option(help="Let it read the journal, and the log files of your LLM servers.")
     ] = None,
 ) -> None:
     """Install and start the service, or bring it up to date. Settings and state are kept."""
@@ -48,16 +58,21 @@ def install(
         hidden = sorted({server.name for server in service.hidden_servers()}) if other_users is None else []
         offer = f"{', '.join(hidden)} runs as another user, so latmond cannot see its use of the GPU."
         if hidden and sys.stdin.isatty():
-            try:
-                other_users, hidden = typer.confirm(f"{offer} Allow that, with CAP_SYS_PTRACE?"), []
-            except typer.Abort:
-                raise InputError("nothing was installed") from None
+            other_users, hidden = _confirm(f"{offer} Allow that, with CAP_SYS_PTRACE?"), []
+        logs = service.hidden_logs(needs.logs) if server_logs is None else []
+        logs_offer = f"latmond judges your requests from {', '.join(logs)}, which the service cannot read."
+        if logs and sys.stdin.isatty():
+            server_logs, logs = _confirm(f"{logs_offer} Allow that, and the whole journal?") or None, []
+        if server_logs is not None:
+            needs.warnings.extend(service.share_logs(needs.logs, allowed=server_logs))
         service.install(other_users, needs.files, needs.guard.guards)
     warn(needs.warnings)
     print(f"latmond is installed as {service.file}, and started.\n")
     print(*next_steps(needs.web, needs.guard, file or service.settings_files[0], service.hints), sep="\n")
     if hidden:
         print(f"\n{offer}\nTo allow that: sudo latmond service install --other-users")
+    if logs:
+        print(f"\n{logs_offer}\nTo allow that: sudo latmond service install --server-logs")
 
 
 @app.command()

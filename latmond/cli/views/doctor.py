@@ -58,14 +58,21 @@ def _parts(report: Json) -> Iterator[RenderableType]:
         for row in report["canaries"]
     ]
     servers = [
-        (row["server"], row["url"], row.get("kind"), row["state"], ", ".join(row.get("models", ())))
+        (
+            row["server"],
+            row["url"],
+            row.get("kind"),
+            row["state"],
+            ", ".join(row.get("models", ())),
+            row.get("source"),
+        )
         for row in report["llms"]
     ]
     for headers, rows in (
         (("Device", "Model", "Driver", "Details"), devices),
         (("Sensor", "State", "Details"), sensors),
         (("Canary", "Device", "State", ">Latency", "Runtime"), canaries),
-        (("Server", "URL", "Kind", "State", "Loaded"), servers),
+        (("Server", "URL", "Kind", "State", "Loaded", "Requests from"), servers),
     ):
         if rows:
             yield Group("", table(headers, rows))

@@ -52,7 +52,7 @@ def test_what_holds_it_back_comes_with_a_fix():
 @pytest.mark.parametrize(("me", "owner", "told"), [(501, 502, True), (501, 501, False), (0, 502, False)])
 def test_other_users_are_mentioned_only_for_a_hidden_llm_server(monkeypatch, me, owner, told):
     monkeypatch.setattr(doctor.os, "geteuid", lambda: me)
-    monkeypatch.setattr(doctor, "local_servers", lambda: [Server("ollama", owner, 2**22 + 1, ())])
+    monkeypatch.setattr(doctor, "local_servers", lambda _: [Server("ollama", owner, 2**22 + 1, ())])
     shown = words(examine(Mac()))
     assert ("ollama belongs to another user" in shown) == ("the user who runs your models" in shown) == told
 

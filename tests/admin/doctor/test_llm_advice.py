@@ -20,6 +20,7 @@ def test_a_refused_key_is_not_a_stopped_server():
 @pytest.mark.parametrize(("mode", "fix"), [("auto", "idle_timeout = never"), ("active", "If that hurts")])
 def test_doctor_explains_and_restarts_no_sleep_timer(mode, fix):
     with serving(llama_server()) as fake:
-        _, [finding] = asyncio.run(examine_llms([LlmTarget("llm", fake.url, mode=LlmMode(mode))]))
+        _, [finding, source] = asyncio.run(examine_llms([LlmTarget("llm", fake.url, mode=LlmMode(mode))]))
+    assert "--log-file" in source.fix
     assert fix in finding.fix
     assert not {"/slots", "/metrics"} & {path for _, path, _, _ in fake.asked}
