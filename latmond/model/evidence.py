@@ -44,6 +44,13 @@ class Fact(Enum):
     REMOTE = "it runs on another machine"
     UNEXPLAINED = "no sensor explains it"
 
+    GPU_IDLE = "its model is on the GPU, but the GPU is idle while {value:.0f} CPU cores work"
+    PARTLY_ON_GPU = "{value:.0%} of {subject} is on the GPU, and {other:.0f} CPU cores do the rest"
+    LOAD_STANDS = "its model is still loading, and its memory has not grown for {time}"
+    REQUEST_STANDS = "it has a request in hand, and has done no work for {time}"
+    NO_PROGRESS = "its requests have made no progress for {time}"
+    PROBES_REPEAT = "its last {value:.0f} replies to a probe were one token over and over"
+
     USES_CPU = "{subject} uses {value:.1f} CPU cores"
     UNTRACKED_CPU = "system processes or short-lived ones use {value:.1f} CPU cores"
     USES_DEVICE = "{subject} runs on {device} {value:.0%} of the time"
@@ -58,7 +65,9 @@ class Fact(Enum):
     RELOADED = "the model was loaded {window} times in {time}{detail}"
     REQUESTS_WAIT = "{other:.0f} of the last {window} requests waited {time} behind others"
     REQUESTS_FAILED = "the last {window} requests {detail}"
-    SLOWER_AT_DEPTH = "the last {window} requests {subject} {value:.1f}x slower than is usual at a depth of {other:,.0f} tokens"
+    SLOWER_AT_DEPTH = (
+        "{window} requests {subject} {value:.1f}x slower than usual at a depth of {other:,.0f} tokens"
+    )
     SOFTWARE_CHANGED = "it came with the change from {subject} to {detail}"
 
 

@@ -94,11 +94,13 @@ def analyze(
     plot: Annotated[Path | None, option("FILE", "Draw the series, as PNG, SVG or PDF.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Run the daemon's detectors over recorded series. Exits with 1 on a finding."""
-    from latmond.cli.views.analyze import as_object, as_text
+    """Run the daemon's detectors over recorded series or a server's log. Exits with 1 on a finding."""
+    from latmond.cli.views import analyze as series_view
+    from latmond.cli.views import analyze_log as log_view
     from latmond.detect.latency.user_rules import LatencyOptions
     from latmond.workbench.analyze.judge import Analysis, replay_all
     from latmond.workbench.analyze.plot import MAX_PANELS, check, draw
+    from latmond.workbench.analyze.server_log import LogAnalysis
 
     if not 0.25 <= sensitivity <= 4:
         raise InputError(f"--sensitivity {sensitivity:g}: expected a number from 0.25 to 4")
@@ -110,7 +112,7 @@ def analyze(
     if plot:
         check(plot)
     status = count = 0
-    drawn: list[tuple[str, Analysis]] = []
+    drawn: list[tuple[str, Analysis | LogAnalysis]] = []
     for name, result in replay_all(sources, hints, options, limit):
         if isinstance(result, str):
             warn(f"{'standard input' if name == '-' else name}: {result}")
@@ -118,7 +120,14 @@ def analyze(
             continue
         if count and not as_json:
             print()
-        print(json.dumps(as_object(name, result)) if as_json else as_text(name, result))
+        if isinstance(result, LogAnalysis):
+            print(json.dumps(log_view.as_object(name, result)) if as_json else log_view.as_text(name, result))
+        else:
+            print(
+                json.dumps(series_view.as_object(name, result))
+                if as_json
+                else series_view.as_text(name, result)
+            )
         status, count = max(status, int(bool(result.episodes))), count + 1
         if plot:
             drawn = sorted([*drawn, (name, result)], key=lambda each: not each[1].episodes)[:MAX_PANELS]

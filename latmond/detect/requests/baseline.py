@@ -11,10 +11,10 @@ from latmond.model.evidence import Evidence, Fact
 from latmond.model.records import BaselineKey, BaselineRecord, Reference
 from latmond.model.requests import Request
 
-TOLERATED = 1.3
-_RECOVERED = 1.2
-_ALARM = 1.0
-_MOST = 0.3  # of one request, either way, so that it takes four to raise or clear an alarm
+TOLERATED = 1.4  # A shared machine wanders this much by itself.
+_RECOVERED = 1.3
+_ALARM = 0.5
+_MOST = 0.15  # of one request, either way, so that it takes four to raise or clear an alarm
 _MIN_REPLY = 16
 _MIN_PREFILL = 512
 _TRIAL = 20
@@ -86,7 +86,9 @@ class Baseline:
     def __init__(self, key: BaselineKey, before: "Baseline | None" = None) -> None:
         self.key = key
         self.updated = 0.0
-        self.curves = {phase: Curve(before.curves[phase].points if before else ()) for phase in _PHASES}
+        self.curves: dict[str, Curve] = {
+            phase: Curve(before.curves[phase].points if before else ()) for phase in _PHASES
+        }
         self.reference: Reference | None = None
         if before:
             self.reference = before.reference or Reference(before.key.software, before.seconds, TOLERATED)

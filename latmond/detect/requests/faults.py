@@ -11,8 +11,9 @@ from latmond.model.verdicts import Cause
 _LOST_TURNS = 6
 _LOST_TURNS_UNPROVEN = 10  # if the cache was not seen to work, since unrelated prompts can grow by chance
 _LONG_PROMPT = 4000
-_LOADS = 6
+_LOADS = 5
 _LOAD_GAP = 480.0
+_BY_HAND = 60.0
 _REQUESTS_PER_LOAD = 4
 _LONG_WAIT = 15.0
 _QUEUES = 4
@@ -88,11 +89,14 @@ class Reloads:
         self._requests += count
         self._end_if_over(now)
 
-    def observe(self, load: ModelLoad, now: float) -> None:
+    def observe(self, load: ModelLoad, now: float, swapped: bool) -> None:
+        """`swapped` says that another model was loaded since this one last was."""
         self._end_if_over(now)
-        last = self._loads[-1][1] if self._loads else load
-        tuning = last.software != load.software and last.context == load.context
-        if load.after_idling or tuning or not load.model:
+        then, last = self._loads[-1] if self._loads else (now, load)
+        # With nothing to force it, a load is the owner's own restart, unless it comes too fast for that.
+        forced = swapped or not load.context or load.context != last.context
+        by_hand = not forced and (last.software != load.software or now - then > _BY_HAND)
+        if load.after_idling or by_hand or not load.model:
             self._loads.clear()
         self._loads.append((now, load))
         self._requests, self.verdict = 0, None

@@ -35,12 +35,13 @@ class RequestJudge:
         self._baselines: dict[BaselineKey, Baseline] = {}
         self._queue, self._failures = Queue(), Failures()
         self._requests = 0
+        self._last_loaded = ""
 
     def observe(
         self, record: Request | ModelLoad, now: float, *, disturbed: bool = False, power: str = ""
     ) -> RequestVerdict:
         """A disturbed request is judged but not learned. `now` is Unix time."""
-        model = self._models[record.model] = self._models.pop(record.model, None) or _Model()
+        model = self._models[record.model] = self._take(record.model)
         if len(self._models) > MAX_MODELS:
             del self._models[next(iter(self._models))]
         if isinstance(record, ModelLoad):
@@ -56,12 +57,16 @@ class RequestJudge:
         slow = self._compare(model, record, now, disturbed, power)
         return self._conclude(slow or model.cache.shown or self._queue.shown or self._failures.count > 0)
 
+    def _take(self, name: str) -> _Model:
+        return self._models.pop(name) if name in self._models else _Model()
+
     def _load(self, model: _Model, load: ModelLoad, now: float) -> None:
         model.speed = replace(model.speed, loads=model.speed.loads + 1)
         model.cache.loaded()
         for each in self._models.values():
             each.reloads.served(0, now)
-        model.reloads.observe(load, now)
+        model.reloads.observe(load, now, swapped=load.model != self._last_loaded)
+        self._last_loaded = load.model
         if not load.model:  # It may be another model now.
             self._baselines = {key: each for key, each in self._baselines.items() if key.recipe}
 

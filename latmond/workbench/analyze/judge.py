@@ -17,6 +17,7 @@ from latmond.detect.leak.detector import LeakDetector
 from latmond.detect.leak.floor import BUCKET, WINDOW
 from latmond.workbench.analyze.series.model import Hints, Series, SeriesKind
 from latmond.workbench.analyze.series.read import read_series
+from latmond.workbench.analyze.server_log import LogAnalysis, replay_log
 
 LATENCY_SAMPLES = FIRST_VERDICT + 10  # a baseline, and a few to hold against it
 MEMORY_SAMPLES = BUCKET * WINDOW
@@ -244,11 +245,17 @@ def replay_all(
     hints: Hints,
     options: LatencyOptions,
     limit: float | None,
-) -> Iterator[tuple[str, Analysis | str]]:
+) -> Iterator[tuple[str, Analysis | LogAnalysis | str]]:
     """Yields each analysis or problem, so that a bad file or column does not stop the others."""
     for name, fetch in sources:
         try:
-            found, problems = read_series(fetch(), hints)
+            if log := replay_log(data := fetch()):
+                if hints != Hints() or options != LatencyOptions() or limit:
+                    raise InputError("is a server's log, to which only --json and --plot apply")
+                yield name, log
+                continue
+            found, problems = read_series(data, hints)
+            del data
         except InputError as error:
             found, problems = [], [str(error)]
         for series in found:

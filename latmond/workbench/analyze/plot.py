@@ -1,5 +1,6 @@
 """Draws each analysed series, with its baseline and its episodes."""
 
+import math
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -14,11 +15,13 @@ from latmond.core.text import clean, describe
 from latmond.core.units import BYTES_IN, SECONDS_IN, unit_for
 from latmond.workbench.analyze.judge import Analysis
 from latmond.workbench.analyze.series.model import SeriesKind
+from latmond.workbench.analyze.server_log import LogAnalysis
 
 MAX_PANELS = 12
 _SUFFIXES = (".png", ".svg", ".pdf")
 _POINTS = 4000
 _LABELLED_EPISODES = 6
+_COLOURS = ("tab:blue", "tab:green", "tab:purple", "tab:brown", "tab:gray", "tab:cyan")
 
 
 def check(path: Path) -> None:
@@ -114,7 +117,38 @@ def _panel(axes: Any, file: str, result: Analysis) -> None:
         axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=8)
 
 
-def draw(results: Sequence[tuple[str, Analysis]], path: Path) -> None:
+def _log_panel(axes: Any, file: str, result: LogAnalysis) -> None:
+    """Speed against depth, for the busiest models. A log without speeds shows each request's time."""
+    busiest = sorted(result.compared.items(), key=lambda each: -len(each[1]))
+    for (model, compared), colour in zip(busiest, _COLOURS, strict=False):
+        name = clean(model or "requests", 30)
+        for alarm, label, look in ((False, name, colour), (True, f"{name}, in alarm", "tab:red")):
+            if points := [each[:2] for each in compared if each[2] is alarm]:
+                depths, speeds = zip(*points[:: 1 + len(points) // _POINTS], strict=True)
+                axes.scatter(
+                    depths, speeds, s=14, color=look, marker="x" if alarm else "o", label=f" {label}"
+                )
+    if busiest:
+        axes.set(
+            xlabel="depth of the context, in tokens (slower at depth is normal)", ylabel="tokens a second"
+        )
+        for text in axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=8).texts:
+            text.set_parse_math(False)
+    else:
+        times = [each.seconds or each.decode_seconds or math.nan for each in result.requests]
+        axes.plot(times, ".")
+        axes.set(xlabel="request", ylabel="seconds")
+    causes = ", ".join(sorted({each.cause for each in result.episodes})) or result.verdict.replace("_", " ")
+    axes.set_title(f"{clean(Path(file).name, 40)} ({causes})", loc="left", size=10, parse_math=False)
+    axes.set_ylim(bottom=0)
+    axes.spines[["top", "right"]].set_visible(False)
+
+
+def draw(results: Sequence[tuple[str, Analysis | LogAnalysis]], path: Path) -> None:
     with drawing(path, 2.8 * len(results)) as figure:
         for row, (file, result) in enumerate(results, 1):
-            _panel(figure.add_subplot(len(results), 1, row), file, result)
+            axes = figure.add_subplot(len(results), 1, row)
+            if isinstance(result, LogAnalysis):
+                _log_panel(axes, file, result)
+            else:
+                _panel(axes, file, result)
