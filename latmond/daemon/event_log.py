@@ -16,6 +16,9 @@ _LINES: dict[Topic | Kind, tuple[str | None, str, str | None]] = {
     Topic.PRESSURE: (None, "host saturated", "host no longer saturated"),
     Topic.SENSOR_DOWN: ("sensor", "sensor down", "sensor up"),
     Topic.SERVER_DOWN: ("server", "server unreachable", "server reachable"),
+    Topic.SERVER_SLOW: ("server", "server saturated", "server no longer saturated"),
+    Topic.SERVER_RESTART: ("server", "server restarted", None),
+    Kind.SERVER_CRASH: ("server", "server crashed", None),
     Kind.LEAK: ("subject", "leak detected", "leak no longer seen"),
     Kind.REGRESSION: ("subject", "slower since an upgrade", None),
     Kind.OOM_KILL: ("subject", "OOM kill", None),
@@ -47,7 +50,10 @@ def log_event(event: Event) -> None:
         return
     label, began, ended = _LINES[finding.topic]
     subject = {label: finding.subject} if label else {}
-    if event.change in (Change.BEGAN, Change.RESUMED):
+    again = (
+        event.change is Change.CHANGED and event.incident and event.incident.ended
+    )  # One more kill or crash.
+    if event.change in (Change.BEGAN, Change.RESUMED) or again:
         level = logging.INFO if finding.state in _NO_TROUBLE else logging.WARNING
         log.log(level, began.format(state=finding.state), **subject, **_details(finding))
     elif event.change is Change.ENDED and ended:

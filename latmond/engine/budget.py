@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Mapping
 from typing import TypeVar
 
+from latmond.core.stats import clamp
 from latmond.core.units import MIB, format_size
 from latmond.model.devices import CPU
 from latmond.model.readings import Quantity, Values, value_of
@@ -25,16 +26,24 @@ class Reserve:
     """What one device's probes have lately cost beyond the plan, by being hurried or slow."""
 
     def __init__(self) -> None:
-        self._spent: deque[tuple[float, float]] = deque()
-        self._total = 0.0
+        self._spent: deque[tuple[float, float, bool]] = deque()
+        self._total = self._on_start = 0.0
 
-    def spend(self, now: float, seconds: float) -> None:
-        self._spent.append((now, seconds))
+    def spend(self, now: float, seconds: float, *, first_start: bool) -> None:
+        self._spent.append((now, seconds, first_start))
         self._total += seconds
+        self._on_start += seconds * first_start
 
-    def allows(self, now: float, seconds: float, spare_duty: float) -> bool:
+    def regular_duty(self, now: float, duty: float) -> float:
+        """What is left for the regular probes, which give way if the first verdict took their part too."""
         while self._spent and self._spent[0][0] < now - DUTY_SECONDS:
-            self._total -= self._spent.popleft()[1]
+            _, seconds, first_start = self._spent.popleft()
+            self._total -= seconds
+            self._on_start -= seconds * first_start
+        left = _FOR_HURRY * duty - self._on_start / DUTY_SECONDS
+        return clamp(left, (1 - _FOR_HURRY) * duty, REGULAR_SHARE * duty)
+
+    def allows(self, seconds: float, spare_duty: float) -> bool:
         return self._total + seconds <= _FOR_HURRY * spare_duty * DUTY_SECONDS
 
 

@@ -95,6 +95,10 @@ class CanaryMonitor:
         return self._failure.detail if self._failure else None
 
     @property
+    def is_new(self) -> bool:
+        return self._runs <= FIRST_VERDICT
+
+    @property
     def is_answering(self) -> bool:
         return self._last is not None
 

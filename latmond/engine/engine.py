@@ -11,7 +11,6 @@ from latmond.engine import inputs
 from latmond.engine.baselines import BaselineRegistry
 from latmond.engine.budget import (
     HURRY,
-    REGULAR_SHARE,
     Reserve,
     effective_intervals,
     memory_shortage,
@@ -25,6 +24,7 @@ from latmond.engine.incidents import IncidentTracker
 from latmond.engine.inputs import Moment
 from latmond.engine.llm_server import LlmMonitor, likely_device
 from latmond.engine.sensors import SensorMonitors
+from latmond.engine.servers import ServerRequests
 from latmond.engine.states import canary_state
 from latmond.engine.summary import host_summary
 from latmond.model.devices import CPU, DeviceKind, kind_of
@@ -54,6 +54,7 @@ class Engine:
         self._workers: dict[tuple[str, str], WorkerView] = {}
         self._baselines, self._environments = BaselineRegistry(), EnvironmentTracker()
         self._sensors, self._causes = SensorMonitors(), CauseTracker(self._environments)
+        self._requests = ServerRequests(self._environments)
         self._reserves: defaultdict[str, Reserve] = defaultdict(Reserve)
         self._events, self._incidents = EventSource(), IncidentTracker()
         self.apply(at, configured)
@@ -118,7 +119,7 @@ class Engine:
         return {"", *self._environments.models.values()}
 
     def baseline_records(self, written: Mapping[BaselineKey, float]) -> list[BaselineRecord]:
-        return self._baselines.changed(written)
+        return self._baselines.changed(written) + self._requests.changed(written)
 
     def leak_records(self) -> list[LeakRecord]:
         return self._sensors.leak_records()
@@ -137,24 +138,33 @@ class Engine:
             case inputs.Probed():
                 self._on_probed(at, given)
             case inputs.Polled() if server := self._servers.get(given.server):
-                server.on_polled(at, given)
+                requests = self._requests[given.server]
+                requests.on_polled(at, given.answer)
+                server.on_polled(at, given, crashed=requests.crashed)
+            case inputs.Requests() if given.server in self._servers:
+                self._requests[given.server].on_records(at, given.records, backlog=given.backlog)
             case inputs.ServerProbed() if server := self._servers.get(given.server):
                 server.on_probed(at, given, self._locate)
+                self._requests[given.server].on_probed(given.outcome)
             case inputs.Command(action=BaselineCommand() as command):
                 self._on_baseline_command(command)
             case inputs.Command(action=action):
                 self._pause = action if isinstance(action, Pause) else None
             case inputs.Gap():
-                for monitor in self._monitors.values():
-                    monitor.gap()
-                    monitor.heard = monitor.heard and at.monotonic  # Its silence was not its own.
-                for server in self._servers.values():
-                    server.gap()
-            case inputs.Tick() | inputs.Polled() | inputs.ServerProbed():
+                self._on_gap(at)
+            case inputs.Tick() | inputs.Polled() | inputs.ServerProbed() | inputs.Requests():
                 pass
             case _:
                 assert_never(given)
         return ()
+
+    def _on_gap(self, at: Moment) -> None:
+        for monitor in self._monitors.values():
+            monitor.gap()
+            monitor.heard = monitor.heard and at.monotonic  # Its silence was not its own.
+        for planned, server in self._servers.items():
+            server.gap()
+            self._requests[planned].gap()
 
     def _configure(self, config: inputs.Configured) -> None:
         """Canaries and servers that stay keep what is known of them."""
@@ -170,11 +180,13 @@ class Engine:
             or LlmMonitor(server, [self._monitors[canary] for canary in server.canaries], self._causes)
             for server in config.servers
         }
+        self._requests.configure(config.servers)
         self._sensors.keep_only(config.sensors)
 
     def _restore(self, restored: inputs.Restored) -> list[Event]:
         saved = restored.saved
-        self._baselines.load(saved.baselines)
+        self._baselines.load(each for each in saved.baselines if not each.of_requests)
+        self._requests.restore([each for each in saved.baselines if each.of_requests])
         for monitor in self._monitors.values():
             monitor.take_baseline()
         self._sensors.restore(saved.leaks)
@@ -189,6 +201,7 @@ class Engine:
         self._causes.on_sampled(
             self._sensors.at_peak(sampled.results), at, self._config.workloads, monitors, probed
         )
+        self._requests.on_sampled(at, values, self._causes.host, self._locate)
         for monitor in monitors:
             monitor.follow_environment()
         # Counting the workers that would have to start keeps a pause from ending by its own effect.
@@ -221,18 +234,20 @@ class Engine:
         judged = monitor.verdict.baseline_seconds is not None
         cost = outcome.cost_seconds if judged and isinstance(outcome, Probe) else monitor.cost
         if beyond_plan := cost - (0 if monitor.hurried else monitor.cost):
-            self._reserves[monitor.device].spend(at.monotonic, beyond_plan)
+            self._reserves[monitor.device].spend(at.monotonic, beyond_plan, first_start=monitor.is_new)
         causes.on_probe(monitor, outcome, self._monitors.values())
 
     def _locate(self, status: ServerStatus) -> str:
         probed = {
             monitor.device for canary in self._config.canaries if (monitor := self._monitors[canary]).key
         }
-        kind = status.chosen.device if status.chosen else None
+        model = status.chosen or next(iter(status.models), None)
+        kind = model.device if model else None
         return likely_device(self._sensors.values, status.processes or self._config.workloads, kind, probed)
 
     def _on_baseline_command(self, command: BaselineCommand) -> None:
         self._baselines.apply_command(command)
+        self._requests.apply_command(command)
         for monitor in self._monitors.values():
             if command.action == "reset" and monitor.key and command.covers(monitor.key):
                 monitor.take_baseline()
@@ -259,9 +274,12 @@ class Engine:
             wanted = {
                 each: (interval, each.cost) for each, interval in asked.items() if each.device == device
             }
-            intervals = effective_intervals(wanted, REGULAR_SHARE * config.duty)
-            spare = config.duty - sum(monitor.cost / interval for monitor, interval in intervals.items())
-            affordable = self._reserves[device].allows(now, sum(each.cost for each in wanted), spare)
+            reserve = self._reserves[device]
+            intervals = effective_intervals(wanted, reserve.regular_duty(now, config.duty))
+            regular = sum(monitor.cost / interval for monitor, interval in intervals.items())
+            # At a first start no regular probe has run yet, so the first verdict may take their part too.
+            spare = config.duty - (0 if all(each.is_new for each in wanted) else regular)
+            affordable = reserve.allows(sum(each.cost for each in wanted), spare)
             for monitor, interval in intervals.items():
                 monitor.interval = factor * interval
                 monitor.hurried = affordable and self._wants_probes(monitor)
@@ -311,9 +329,14 @@ class Engine:
     def _snapshot(self, at: Moment) -> Snapshot:
         values, leaks = self._sensors.values, self._sensors.leak_views()
         canaries, of_pressure = tuple(self._canaries(at)), self._causes.of_pressure()
+        llms = tuple(
+            self._requests[key].view(server.view(), at.wall) for key, server in self._servers.items()
+        )
         return Snapshot(
             timestamp=at.wall,
-            summary=host_summary(canaries, self._causes.pressure.evidence(), of_pressure, leaks, values),
+            summary=host_summary(
+                canaries, self._causes.pressure.evidence(), of_pressure, leaks, values, llms
+            ),
             canaries=canaries,
             left_out={
                 canary: why
@@ -326,7 +349,7 @@ class Engine:
             leaks=leaks,
             sensors=self._sensors.views(),
             values=values,
-            llms=tuple(server.view() for server in self._servers.values()),
+            llms=llms,
             pressure=of_pressure,
             pressure_span=self._causes.pressure_span if of_pressure else None,
         )

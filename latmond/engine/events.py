@@ -48,6 +48,7 @@ class EventSource:
         self._findings: dict[_Key, Finding] = {}
         self._missing: dict[str, tuple[float, int]] = {}
         """For a leak whose subject is out of sight: since when, and for how many samples."""
+        self._server_counts: dict[str, tuple[int, int]] = {}
         self._from_last_run: set[str] = set()
         """The counters that this run has yet to read."""
 
@@ -71,6 +72,7 @@ class EventSource:
         for key, finding in self._findings.items():
             if change := self._change(before.get(key), finding):
                 yield Event(snapshot.timestamp, change, finding, _memory_state(snapshot.values))
+        yield from self._of_servers(snapshot)
         if sampled:
             seen = {leak.subject for leak in snapshot.leaks}
             self._missing = {subject: each for subject, each in self._missing.items() if subject not in seen}
@@ -95,6 +97,17 @@ class EventSource:
         if before:
             return Change.MEASURED if isinstance(finding.topic, Kind) and finding != before else None
         return Change.BEGAN
+
+    def _of_servers(self, snapshot: Snapshot) -> Iterator[Event]:
+        for view in snapshot.llms:
+            crashes, restarts = self._server_counts.get(view.name, (0, 0))
+            self._server_counts[view.name] = view.crashes, view.restarts
+            if view.crashes > crashes:
+                why = text("the server crashed, or the process in which it runs a model did")
+                crash = Finding(Kind.SERVER_CRASH, view.name, (why,), size=view.crashes - crashes)
+                yield Event(snapshot.timestamp, Change.BEGAN, crash, self.memory)
+            if view.restarts > restarts:
+                yield Event(snapshot.timestamp, Change.BEGAN, Finding(Topic.SERVER_RESTART, view.name))
 
     def _counted(self, snapshot: Snapshot) -> Iterator[Event]:
         """Kills and resets, which show only as a counter that has risen."""

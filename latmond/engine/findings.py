@@ -7,7 +7,7 @@ from latmond.engine.summary import best_diagnosis
 from latmond.model.devices import CPU
 from latmond.model.events import Finding, Topic
 from latmond.model.evidence import text
-from latmond.model.llm import LlmMode, LlmState
+from latmond.model.llm import LlmState
 from latmond.model.readings import HOST
 from latmond.model.records import Kind
 from latmond.model.snapshot import CanaryView, Snapshot
@@ -50,6 +50,17 @@ def _canaries(snapshot: Snapshot) -> Iterator[Finding]:
         yield Finding(Topic.CANARY_LEFT_OUT, canary.name, (text(why),), device=canary.device)
 
 
+def _servers(snapshot: Snapshot) -> Iterator[Finding]:
+    for view in snapshot.llms:
+        if view.failing and view.state is LlmState.UNREACHABLE:
+            yield Finding(Topic.SERVER_DOWN, view.name, (text(view.why),))
+        if view.verdict is State.SATURATED:
+            yield Finding(Topic.SERVER_SLOW, view.name, diagnosis=view.diagnosis)
+            yield Finding(Kind.SATURATION, view.name, (), view.diagnosis, view.slowdown_ratio, span=view.span)
+        if view.regression:
+            yield Finding(Kind.REGRESSION, view.name, (view.regression,), size=view.slowdown_ratio)
+
+
 def findings(snapshot: Snapshot) -> Iterator[Finding]:
     yield from _canaries(snapshot)
     yield from _saturation(snapshot)
@@ -63,6 +74,4 @@ def findings(snapshot: Snapshot) -> Iterator[Finding]:
             yield Finding(
                 Kind.LEAK, leak.subject, evidence, size=leak.used_bytes, exhaustion_seconds=left, span=span
             )
-    for server in snapshot.llms:
-        if server.mode is LlmMode.PASSIVE and server.state is LlmState.UNREACHABLE:
-            yield Finding(Topic.SERVER_DOWN, server.name, (text(server.why),))
+    yield from _servers(snapshot)

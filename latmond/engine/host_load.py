@@ -75,7 +75,8 @@ class HostLoadTracker:
         self._resets |= {device: _FAULT_SAMPLES for (device,), rate in rates[Q.DEVICE_RESETS].items() if rate}
         own = (*OWN_PROCESSES, *expected) if hide_expected else OWN_PROCESSES
         engines, clocks = rates[Q.PROCESS_ENGINE], self._clocks(values)
-        busy = self._gauges(values, clocks)
+        gauges = self._gauges(values, clocks)
+        busy = dict(gauges)
         for (name, device), share in engines.items():
             if matches(name, own) and device in busy:
                 busy[device] = max(0, busy[device] - share)
@@ -100,6 +101,8 @@ class HostLoadTracker:
             cpu_count=value_of(values, Q.CPU_CORES) or 1,
             cores={name: each for name, each in cores.items() if not matches(name, own)},
             busy={device: share for device, share in busy.items() if device == CPU or not hide_expected},
+            gauges=gauges,
+            all_engines=engines,
             held_up=frozenset(gpu for gpu in gpus if values[Q.DEVICE_BUSY][gpu,] >= IDLE),
             clocks=clocks,
             engines={key: share for key, share in engines.items() if not matches(key[0], own)},

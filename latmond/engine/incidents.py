@@ -9,7 +9,7 @@ from latmond.model.evidence import in_words
 from latmond.model.records import RECENT_INCIDENTS, Incident, Kind, MemoryState
 from latmond.model.verdicts import Cause
 
-_INSTANT = (Kind.OOM_KILL, Kind.GPU_RESET, Kind.UNCLEAN_REBOOT)
+_INSTANT = (Kind.OOM_KILL, Kind.GPU_RESET, Kind.UNCLEAN_REBOOT, Kind.SERVER_CRASH)
 _NEED_A_CULPRIT = (Cause.CONTENTION, Cause.MEMORY_BANDWIDTH)
 SAME_INCIDENT_SECONDS = 300.0
 """Trouble that is back within this time, after a lull or a restart, is the same incident."""

@@ -82,6 +82,8 @@ class LlmMonitor:
         self._failed_cost = 0.0
         """How long that probe took, which counts against the duty budget too."""
         self._answered_late = self._paused = False
+        self._may_fail = True
+        """Nobody asked for a discovered server to be up, so only a crash is its fault."""
         self._error: str | None = None
         self._completion: Completion | None = None
         self._model = ""
@@ -102,7 +104,8 @@ class LlmMonitor:
             self._probe_due is None or now - self._probe_due >= wait
         )
 
-    def on_polled(self, at: Moment, polled: Polled) -> None:
+    def on_polled(self, at: Moment, polled: Polled, *, crashed: bool) -> None:
+        self._may_fail = crashed or not self._server.discovered
         if isinstance(polled.answer, ServerStatus):
             self._on_status(at, polled.answer)
         else:
@@ -121,7 +124,8 @@ class LlmMonitor:
             return
         self._status = self._device = self._probe_due = self._completion = None
         self._error, self._probe_failed, self._failed_cost = failure.detail, False, 0.0
-        self._observe(at, [Failure(Reason.UNAVAILABLE, failure.detail)] * 2, at.monotonic, {})
+        if self._may_fail:
+            self._observe(at, [Failure(Reason.UNAVAILABLE, failure.detail)] * 2, at.monotonic, {})
 
     def _on_status(self, at: Moment, status: ServerStatus) -> None:
         skip, self._status, self._answered_late = status.skip, status, False
@@ -233,7 +237,7 @@ class LlmMonitor:
             mode=self._server.mode,
             state=status.state if status else LlmState.UNREACHABLE if self._error else None,
             why=self._error or (skip.why if skip else ""),
-            failing=bool(self._error),
+            failing=bool(self._error) and self._may_fail,
             remedy=skip.remedy if skip else "",
             status=status,
             model=self._model,

@@ -1,4 +1,4 @@
-"""Decides the state of each canary, and of the host. Nothing else does."""
+"""Decides the state of each canary, of each LLM server's requests, and of the host. Nothing else does."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -57,7 +57,13 @@ def canary_state(
     return Decision(State.LEARNING, (text("waiting for calm probes"),), signals)
 
 
-def host_state(canaries: Iterable[State], of_pressure: Diagnosis | None) -> State:
-    """The worst of its canaries'. Pressure counts in its own right, even while no canary runs."""
-    states = [*canaries, *([_slowed(of_pressure)] if of_pressure else [])]
+def server_state(diagnosis: Diagnosis | None, *, judged: bool, heard: bool) -> State | None:
+    if diagnosis:
+        return _slowed(diagnosis)
+    return (State.HEALTHY if judged else State.LEARNING) if heard else None
+
+
+def host_state(parts: Iterable[State], of_pressure: Diagnosis | None) -> State:
+    """The worst of its canaries' and servers'. Pressure counts too, even while no canary runs."""
+    states = [*parts, *([_slowed(of_pressure)] if of_pressure else [])]
     return min(states, key=_WORST_FIRST.index, default=State.PAUSED)

@@ -8,10 +8,14 @@ from latmond.engine.states import host_state
 from latmond.model.evidence import Evidence
 from latmond.model.llm import BACKEND
 from latmond.model.readings import HOST, Quantity, Values, value_of
-from latmond.model.snapshot import CanaryView, LeakView, Summary
-from latmond.model.verdicts import Cause, Diagnosis, Signal, State
+from latmond.model.snapshot import CanaryView, LeakView, LlmView, Summary
+from latmond.model.verdicts import SERVER_CAUSES, Cause, Diagnosis, Signal, State
 
 _USUAL_RATIO = 1.1
+_BY_REQUESTS = {
+    State.HEALTHY: "The requests to this machine's LLM servers run at their usual speed.",
+    State.LEARNING: "Still learning the usual speed of the requests to this machine's LLM servers.",
+}
 
 
 def _name(view: CanaryView) -> str:
@@ -90,15 +94,35 @@ def host_summary(
     of_pressure: Diagnosis | None,
     leaks: Sequence[LeakView],
     values: Values,
+    servers: Sequence[LlmView],
 ) -> Summary:
-    state = host_state((view.state for view in canaries), of_pressure)
+    of_host = host_state((view.state for view in canaries), of_pressure)
+    state = host_state([of_host, *(view.verdict for view in servers if view.verdict)], None)
     diagnosis = best_diagnosis([view for view in canaries if view.state is state], of_pressure)
-    finding = state in (State.SATURATED, State.FAILING) or any(view.verdict.leaking for view in leaks)
-    speed = _speed(state, canaries, pressure)
-    if losses := [(view, loss) for view in canaries if view.baseline and (loss := view.baseline.regression)]:
-        view, loss = losses[0]
-        since = f"Since an upgrade, {_name(view)} is {loss}."
-        speed = since if state is State.HEALTHY else f"{speed} {since}"
     said = {each.topic for each in pressure}
+    finding = state in (State.SATURATED, State.FAILING) or any(view.verdict.leaking for view in leaks)
+    speed = _speed(of_host, canaries, pressure) if state is of_host else _BY_REQUESTS.get(state, "")
+    if slow := [(view, view.diagnosis) for view in servers if view.diagnosis and view.verdict is state]:
+        view, why = slow[0]
+        trouble = "stuck" if why.cause is Cause.STUCK else "slow"
+        about = f"The LLM server {view.name} is {trouble}: {why.evidence[0]}."
+        # A fault of the host explains the server's too, unless that lies in the server itself.
+        if (
+            not diagnosis
+            or diagnosis.expected
+            or diagnosis.cause is Cause.UNKNOWN
+            or why.cause in SERVER_CAUSES
+        ):
+            diagnosis = why
+        speed = f"{about} {speed}".strip()
+        said.add(why.evidence[0].topic)
+    for view in servers:
+        if view.regression:
+            since = f"Since an upgrade or a change of flags, {view.name} is slower: {view.regression}."
+            speed, finding = since if state is State.HEALTHY else f"{speed} {since}", True
+    if losses := [(view, loss) for view in canaries if view.baseline and (loss := view.baseline.regression)]:
+        canary, loss = losses[0]
+        since = f"Since an upgrade, {_name(canary)} is {loss}."
+        speed = since if state is State.HEALTHY else f"{speed} {since}"
     further = tuple(each for each in diagnosis.evidence if each.topic not in said) if diagnosis else ()
     return Summary(state, speed, _memory(leaks, values), finding or bool(losses), diagnosis, further)

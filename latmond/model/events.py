@@ -16,6 +16,8 @@ class Topic(StrEnum):
     PRESSURE = "pressure"
     SENSOR_DOWN = "sensor_down"
     SERVER_DOWN = "server_down"
+    SERVER_SLOW = "server_slow"
+    SERVER_RESTART = "server_restart"
 
 
 @dataclass(frozen=True)

@@ -100,6 +100,11 @@ class BaselineRecord:
     state: Mapping[str, Any] = field(default_factory=dict)
 
     @property
+    def of_requests(self) -> bool:
+        """It is the time a token of an LLM server's real requests, and not a canary's."""
+        return "requests" in self.state
+
+    @property
     def upgrade_ratio(self) -> float | None:
         return self.seconds / self.reference.seconds if self.reference and not self.provisional else None
 

@@ -39,6 +39,10 @@ class Cause(StrEnum):
     UNKNOWN = "unknown"
 
 
+SERVER_CAUSES = (Cause.ON_CPU, Cause.CACHE_LOST, Cause.RELOADING, Cause.QUEUEING, Cause.STUCK)
+"""Those that lie in an LLM server or its client, while the hardware is sound."""
+
+
 class Span(NamedTuple):
     """When some trouble began, and when it was last seen, in Unix seconds."""
 

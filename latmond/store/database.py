@@ -27,6 +27,7 @@ _STEPS: tuple[tuple[str | Callable[[sqlite3.Connection], None], ...], ...] = (
         "CREATE TABLE requests (id INTEGER PRIMARY KEY AUTOINCREMENT, record TEXT NOT NULL)",
         "CREATE TABLE pauses (holder TEXT PRIMARY KEY, until REAL, record TEXT NOT NULL)",
     ),
+    (),  # The tables stay, and hold kinds of record that format 1 does not have.
 )
 FORMAT = len(_STEPS)
 

@@ -10,6 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from latmond.detect.latency.baseline import Baseline
 from latmond.detect.leak.detector import LeakDetector
+from latmond.detect.requests.judge import check_state
 from latmond.model.records import BaselineRecord, Heartbeat, Incident, LeakRecord, Pause
 
 T = TypeVar("T")
@@ -64,4 +65,4 @@ def check(record: object) -> None:
             _check_dates(record.updated)
             if not all(0 < each.seconds < math.inf for each in (record, record.reference) if each):
                 raise ValueError("it holds an impossible latency")
-            Baseline.restore(record.state)
+            (check_state if record.of_requests else Baseline.restore)(record.state)

@@ -104,7 +104,7 @@ def test_a_gap_breaks_a_run_of_slow_probes(healthy):
 
 def test_a_costly_canary_runs_less_often_but_slowness_never_stretches_it():
     harness = EngineHarness()
-    harness.step(probe(0.03, cost=0.1), 40)
+    harness.step(probe(0.03, cost=0.1), 160)
     assert harness.metrics().all("canary_interval_seconds") == pytest.approx([30, 30])
     harness.step(probe(0.3, cost=1), 40)
     assert harness.metrics().all("canary_interval_seconds") == pytest.approx([30, 30])

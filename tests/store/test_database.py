@@ -200,6 +200,15 @@ def test_every_format_ever_written_still_opens_whole(tmp_path, version):
     assert len(commands.baselines(tmp_path)) == 4
 
 
+def test_the_records_that_format_2_adds_open_whole(tmp_path):
+    restore_dump(tmp_path, "format-2-servers.sql")
+    warnings = []
+    assert [each.kind for each in commands.incidents(tmp_path, warnings.append)] == [Kind.SERVER_CRASH]
+    [baseline] = commands.baselines(tmp_path, warnings.append)
+    assert (baseline.conditions.canary, warnings) == ("llm-requests", [])
+    assert baseline.seconds == pytest.approx(0.02, rel=0.1)
+
+
 def test_what_the_first_release_wrote_without_a_boot_id_opens_whole(tmp_path):
     restore_dump(tmp_path, "format-1-no-boot-id.sql")
     with capture_logs() as lines:

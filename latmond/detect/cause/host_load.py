@@ -42,6 +42,9 @@ class HostLoad:
     """Of all tracked processes, with those left out of `cores`."""
     busy: Mapping[str, float] = field(default_factory=dict)
     """By device, and 0 for a gauge that is stuck."""
+    gauges: Mapping[str, float] = field(default_factory=dict)
+    all_engines: Mapping[tuple[str, ...], float] = field(default_factory=dict)
+    """`busy` and `engines`, with the work that a probe of ours gave an LLM server."""
     held_up: frozenset[str] = frozenset()
     """The GPUs whose gauge, even if stuck, shows something that may keep their clock high."""
     clocks: Mapping[str, tuple[float, float]] = field(default_factory=dict)
