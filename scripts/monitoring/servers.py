@@ -58,12 +58,10 @@ def _answers() -> Lines:
 
 
 def _replies() -> Lines:
-    speed = {
-        _MODEL: "latmond_llm_request_decode_tokens_per_second",
-        f"{_MODEL} usual": "latmond_llm_request_usual_tokens_per_second",
-    }
+    decode, usual = (f"latmond_llm_request_{part}_tokens_per_second" for part in ("decode", "usual"))
+    speed = {_MODEL: decode, f"{_MODEL} usual": usual}
     depth = {_MODEL: "latmond_llm_request_depth_tokens"}
-    slowdown = {"{{server}}": "latmond_llm_slowdown_ratio"}
+    slowdown = {_MODEL: f"{usual} / {decode}"}
     return [
         [
             _chart(

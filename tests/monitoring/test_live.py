@@ -16,6 +16,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from latmond.admin.demo.children import stand_in
 from latmond.core.units import GIB, MIB
 from tests.support.daemon import eventually, get
 from tests.support.llm import llama_server, ollama, serving, tokens
@@ -84,7 +85,7 @@ def playing(halo, leaky):
 
 @contextmanager
 def llm_settings(folder):
-    """A synthetic llama-server with traffic of its own, and a synthetic Ollama."""
+    """A synthetic llama-server with traffic of its own, a synthetic Ollama, and the demo's stand-in."""
     counts = itertools.count(0, 100)
 
     def exposition():
@@ -93,10 +94,12 @@ def llm_settings(folder):
 
     timings = {"prompt_n": 50, "prompt_ms": 1, "predicted_ms": 1}
     routes = llama_server() | {"/metrics": exposition, "/v1/chat/completions": tokens(timings=timings)}
-    with serving(routes) as llama, serving(ollama()) as other:
+    with serving(routes) as llama, serving(ollama()) as other, stand_in(0.05) as chat:
         text = "".join(
             f'[[llms]]\nurl = "{each.url}"\nmode = "active"\ninterval = 0.5\n' for each in (llama, other)
         )
+        text += f'[[llms]]\nurl = "{chat.url}"\nlog = "{chat.log}"\nmode = "passive"\ninterval = 0.5\n'
+        chat.advance()
         (folder / "llms.toml").write_text(text)
         yield folder / "llms.toml"
 
@@ -160,9 +163,10 @@ def test_every_query_runs_and_each_incident_reaches_the_webhook_once(start, spaw
 
         with Prometheus(tmp_path, **config) as prometheus:
             prometheus.until('latmond_daemon_memory_bytes{instance="real"}', 60)
-            for title, query, _ in dashboard_queries():
+            for title, query, labels in dashboard_queries():
                 if "latmond_llm_" in query:
-                    prometheus.until(query, 20, lambda title=title: title)
+                    rows = prometheus.until(query, 20, lambda title=title: title)
+                    assert all(label in row for row, _ in rows for label in labels), title
             assert daemons["real"].stop() == 0
             prometheus.until('latmond_canary_slowdown_ratio{instance="halo"}', 90, daemons["halo"].status)
             loaded.set()

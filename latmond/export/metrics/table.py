@@ -373,7 +373,8 @@ _REQUESTS: _Group = {
     ),
     "llm_slowdown_ratio": (
         by_server(lambda v: v.slowdown_ratio),
-        "This is the time that recent requests took for each token, divided by what is usual at their depth.",
+        "The LLM server's requests take this many times as long as is usual at their depth. "
+        "It is absent unless that has raised an alarm.",
     ),
     "llm_request_decode_tokens_per_second": (
         of_requests("decode_tokens_per_second"),
