@@ -132,7 +132,7 @@ def _notes(status: Json) -> Iterator[str]:
     for row in status["devices"]:
         if "memory_headroom_bytes" in row:
             yield f"{row['device']} has room for {format_size(row['memory_headroom_bytes'])} more."
-    yield from slow_model_notes(status)
+    yield from map(" ".join, slow_model_notes(status))
     if status.get("on_battery"):
         yield "On battery: canaries run less often, and have baselines of their own."
     if count := status.get("processes_unreadable"):

@@ -30,8 +30,8 @@ def _least_speed(size: float, chip: DeviceSpec) -> float | None:
     return predict_model(model, chip, Job()).get("decode_tokens_per_second")
 
 
-def slow_model_notes(status: Json) -> Iterator[str]:
-    """From the JSON of `/api/status`. A chip that `predict` does not list gets none."""
+def slow_model_notes(status: Json) -> Iterator[tuple[str, str]]:
+    """Each finding and its fix, from the JSON of `/api/status`. A chip that `predict` does not list gets none."""
     models = [
         (server["server"], row)
         for server in status.get("llms", ())
@@ -47,5 +47,6 @@ def slow_model_notes(status: Json) -> Iterator[str]:
             yield (
                 f"{row.get('model', 'The model')} on {server} usually starts a conversation at {usual:.1f} "
                 f"tokens a second, but this machine's GPU should run a model of {format_size(size)} at about "
-                f"{least:.1f} or more. Check that the server puts all its layers on the GPU."
+                f"{least:.1f} or more.",
+                "Check that the server puts all its layers on the GPU.",
             )
