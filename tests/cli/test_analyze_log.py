@@ -27,7 +27,7 @@ def test_json(log):
     found = json.loads(result.stdout)
     assert (result.returncode, found["kind"], found["samples"]) == (1, "requests", 30)
     assert [(e["raised_at"], e["cleared_at"], e["cause"]) for e in found["episodes"]] == [
-        (29, None, "cache_lost")
+        (25, None, "cache_lost")
     ]
 
 

@@ -292,10 +292,11 @@ class LlamaCpp:
 
     def _exit(self, line: Line) -> Iterator[Record]:
         self._clock(line)
-        self.stopped_cleanly = not (line.port or self.embedded)
+        self.stopped_cleanly |= not (line.port or self.embedded)
         return self._idle(line)
 
     def _child_exit(self, line: Line) -> Iterator[Record]:
+        self._clock(line)
         yield from self.all_ended()
         if line.found[1] != "0":
             yield Exit(crashed=True, runner=True)

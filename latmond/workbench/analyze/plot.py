@@ -140,7 +140,7 @@ def _log_panel(axes: Any, file: str, result: LogAnalysis) -> None:
         axes.set(xlabel="request", ylabel="seconds")
     causes = ", ".join(sorted({each.cause for each in result.episodes})) or result.verdict.replace("_", " ")
     axes.set_title(f"{clean(Path(file).name, 40)} ({causes})", loc="left", size=10, parse_math=False)
-    axes.set_ylim(bottom=0)
+    axes.set_ylim(0, 1.1 * axes.get_ylim()[1])
     axes.spines[["top", "right"]].set_visible(False)
 
 

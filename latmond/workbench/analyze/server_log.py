@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from latmond.core.errors import InputError
 from latmond.detect.requests.baseline import points_of
@@ -72,6 +72,8 @@ def _add(result: LogAnalysis, judge: RequestJudge, record: Record, uptime: float
         result.crashes += record.crashed
     elif isinstance(record, ModelLoad):
         result.loads += 1
+        if record.at is None and not uptime:  # With no clock, two loads may be days apart.
+            record = replace(record, after_idling=True)
         result.follow(judge.observe(record, uptime), record.at)
     elif isinstance(record, Request):
         verdict = judge.observe(record, uptime)

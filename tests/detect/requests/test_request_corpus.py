@@ -27,3 +27,14 @@ def test_every_fault_is_named_soon_and_nothing_else():
             delays.append(first.raised_at - fault["due"])
     assert len(delays) == 8
     assert median(delays) <= 5
+
+
+def test_loads_in_a_log_without_a_clock_are_no_reloading():
+    run = (
+        "srv    load_model: loading model 'a.gguf'\n"
+        "slot   load_model: id  0 | task -1 | new slot, n_ctx = 4096\n"
+        "prompt eval time = 5.00 ms / 20 tokens\n"
+        "       eval time = 9.00 ms / 30 tokens\n"
+    )
+    result = replay_log(8 * run.encode())
+    assert (result.loads, len(result.requests), result.episodes) == (8, 8, [])

@@ -162,6 +162,7 @@ def test_other_servers(name, lines):
 def test_a_clean_stop_is_told():
     parser = LogParser()
     parser.feed("srv    operator(): operator(): cleaning up before exit...", None)
+    parser.feed("[41234] srv    operator(): operator(): cleaning up before exit...", None)
     assert parser.stopped_cleanly
     parser.feed(LOAD[2], None)
     assert not parser.stopped_cleanly
