@@ -12,7 +12,7 @@ class OwnProcesses:
     def __init__(self, folder):
         self.path = Path(folder, "proc")
         self.path.mkdir()
-        for name in ("net", "stat", "meminfo", "uptime", "loadavg", "cpuinfo", "sys"):
+        for name in ("net", "stat", "vmstat", "meminfo", "uptime", "loadavg", "cpuinfo", "sys"):
             (self.path / name).symlink_to(f"/proc/{name}")
 
     def show(self, pid):
