@@ -31,7 +31,7 @@ def _least_speed(size: float, chip: DeviceSpec) -> float | None:
 
 
 def slow_model_notes(status: Json) -> Iterator[tuple[str, str]]:
-    """Each finding and its fix, from the JSON of `/api/status`. A chip that `predict` does not list gets none."""
+    """Each finding and its fix, from the JSON of `/api/status`. An unlisted chip gets none."""
     models = [
         (server["server"], row)
         for server in status.get("llms", ())
