@@ -1,6 +1,7 @@
 """Says where a server's requests are read, or the one step that would let them be."""
 
 import os
+import re
 
 from latmond.core.text import MESSAGE_LIMIT, clean
 from latmond.llm.follow.follower import Follower
@@ -33,14 +34,15 @@ def _is_confined() -> bool:
     return os.environ.get("STATE_DIRECTORY", "").startswith("/var/lib/")
 
 
-def _step(follower: Follower | None, kind: str, local: bool) -> str:
+def _step(follower: Follower | None, status: ServerStatus | None, local: bool) -> str:
+    kind, version = (status.kind, status.version) if status else ("", "")
     if not follower:
         if not local and kind in _STEPS:
             metrics = ", or start it with `--metrics`" if kind == "llama-server" else ""
             return f"Run latmond on its machine{metrics}."
         return _STEPS.get(kind, "")
     if not follower.reader.error:
-        old = kind == "Ollama" and follower.parser.format and not follower.parser.has_speeds
+        old = kind == "Ollama" and re.match(r"0\.[12]?[0-9]\.", version) and not follower.parser.has_speeds
         return "Only Ollama 0.30 and later log the speed of a request." if old else ""
     if _is_confined():
         return _OFFER
@@ -61,5 +63,5 @@ def source_of(follower: Follower | None, status: ServerStatus | None, *, local: 
         what = (
             unit if unit == follower.log else f"the journal of {'its process' if unit.isdecimal() else unit}"
         )
-        return Source(clean(what, MESSAGE_LIMIT), _step(follower, kind, local))
-    return Source(routes, "" if kind in _ROUTES else _step(follower, kind, local))
+        return Source(clean(what, MESSAGE_LIMIT), _step(follower, status, local))
+    return Source(routes, "" if kind in _ROUTES else _step(follower, status, local))
