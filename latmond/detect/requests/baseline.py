@@ -11,10 +11,10 @@ from latmond.model.evidence import Evidence, Fact
 from latmond.model.records import BaselineKey, BaselineRecord, Reference
 from latmond.model.requests import Request
 
-TOLERATED = 1.4  # A shared machine wanders this much by itself.
+TOLERATED = 1.45  # A shared machine wanders almost this much by itself.
 _RECOVERED = 1.3
-_ALARM = 0.5
-_MOST = 0.15  # of one request, either way, so that it takes four to raise or clear an alarm
+_ALARM = 0.4
+_MOST = 0.12  # of one request, either way, so that it takes four to raise or clear an alarm
 _MIN_REPLY = 16
 _MIN_PREFILL = 512
 _TRIAL = 20
