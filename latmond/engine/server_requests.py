@@ -33,6 +33,7 @@ _UNEXPLAINED = Diagnosis(
     (Evidence(Fact.UNEXPLAINED),),
     "Check what changed when the slowdown began, and try restarting the server.",
 )
+_NO_MAPPING = "Restart the server, and have it load without mapping the file, as with `--no-mmap`."
 _TOO_HOT = "Check the fans and the airflow, or choose a lower power mode."
 
 
@@ -202,7 +203,8 @@ class RequestMonitor:
         if own := self._own_fault(now):
             cause, evidence, span = own
             fixes = self.status.fixes if self.status else {}
-            diagnosis = Diagnosis(cause, evidence, fixes.get(cause, "Read the server's log."))
+            advice = _NO_MAPPING if evidence[0].fact is Fact.LOAD_STANDS else fixes.get(cause)
+            diagnosis = Diagnosis(cause, evidence, advice or "Read the server's log.")
         elif verdict.cause:
             why = self._vote.diagnosis or _UNEXPLAINED
             if verdict.changed and why.cause is Cause.UNKNOWN:

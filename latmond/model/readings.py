@@ -107,6 +107,12 @@ class MemoryUse:
     """Where it lies, if that GPU's limit binds it and not the host's."""
     parts: Mapping[Owner, float] = field(default_factory=dict, hash=False)
     """The bytes of each process, where it is a sum of processes."""
+    process: str | None = None
+    """The name of the processes that hold it, if it is theirs."""
+    pools: Mapping[str, float] = field(default_factory=dict, hash=False)
+    """Where it lies, such as `anonymous`, `swap` and `gtt`."""
+    cache_bytes: float | None = None
+    """By how much its caches may grow in all, where its settings bound them."""
 
 
 @dataclass(frozen=True)
