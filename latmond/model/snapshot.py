@@ -150,6 +150,8 @@ class LeakView:
     subject: str
     used_bytes: float
     verdict: LeakVerdict
+    collapsing: bool = False
+    """It grows so fast that memory runs out within a minute or so."""
 
 
 @dataclass(frozen=True)
