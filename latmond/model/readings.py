@@ -18,6 +18,7 @@ class Quantity(Enum):
 
     MEMORY_TOTAL = auto()
     MEMORY_AVAILABLE = auto()
+    MEMORY_ROOM = auto()
     SWAP_TOTAL = auto()
     SWAP_USED = auto()
     SWAP_IN = auto()
@@ -38,6 +39,9 @@ class Quantity(Enum):
     CGROUP_CPU_LIMIT = auto()
     CGROUP_CPU_THROTTLED = auto()
     PROCESS_MEMORY = auto()
+    PROCESS_HELD = auto()
+    PROCESS_ROOM = auto()
+    PROCESS_OOM_KILLS = auto()
     PROCESS_CPU = auto()
     PROCESS_INSTANCES = auto()
     PROCESS_THROTTLED = auto()

@@ -421,6 +421,10 @@ _REQUESTS: _Group = {
 _HOST: _Group = {
     "memory_total_bytes": (reading(Q.MEMORY_TOTAL), "The operating system manages this much memory."),
     "memory_available_bytes": (reading(Q.MEMORY_AVAILABLE), "This much memory can be used without swapping."),
+    "memory_room_bytes": (
+        reading(Q.MEMORY_ROOM),
+        "This much memory can really be had. It is what is available, less the file cache that a Mac protects.",
+    ),
     "swap_total_bytes": (reading(Q.SWAP_TOTAL), "The host has this much swap."),
     "swap_used_bytes": (reading(Q.SWAP_USED), "This much swap is in use."),
     "swap_in_bytes_total": (reading(Q.SWAP_IN), "This counts the bytes read back from swap."),
@@ -589,6 +593,19 @@ _PROCESSES: _Group = {
         reading(Q.PROCESS_MEMORY, "process", "pool"),
         "The processes of this name hold this much memory. "
         "The pool is rss, gtt, vram or npu, or on a Mac footprint or mapped.",
+    ),
+    "process_held_bytes": (
+        reading(Q.PROCESS_HELD, "process", "pool"),
+        "The processes of this name hold this much in the pool anonymous, shared or swap, or on a Mac footprint. "
+        "The pool mapped is not held: it is files, such as a model, that can be dropped and read again.",
+    ),
+    "process_room_bytes": (
+        reading(Q.PROCESS_ROOM, "process"),
+        "The processes of this name can take this much more memory before their cgroup stalls or kills them.",
+    ),
+    "process_oom_kills_total": (
+        reading(Q.PROCESS_OOM_KILLS, "process"),
+        "This counts the processes of this name that ended as their cgroup counted a kill for lack of memory.",
     ),
     "process_cpu_cores": (
         reading(Q.PROCESS_CPU, "process"),
