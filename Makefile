@@ -64,7 +64,7 @@ test-systemd: $(VENV)/test.stamp
 	$(BIN)/python -m pytest tests/slow/test_systemd.py $(ARGS)
 
 test-faults: $(VENV)/test.stamp
-	$(BIN)/python -m pytest -s tests/slow/test_endurance.py tests/slow/test_fuzz.py $(ARGS)
+	$(BIN)/python -m pytest -s tests/slow/test_endurance.py tests/slow/test_fuzz.py tests/slow/test_days.py $(ARGS)
 
 grafana: $(VENV)/test.stamp
 	$(BIN)/python -m scripts.monitoring $(ARGS)

@@ -27,11 +27,6 @@ _MAKERS = (AMD, INTEL, 0x10DE)
 """Others, such as a server's management chip or a virtual display, compute nothing."""
 
 
-def is_made_for_llms(model: str) -> bool:
-    """Whether nobody would run a model on the CPU beside this GPU. Many small ones are no faster."""
-    return "Strix Halo" in model or model.startswith("Apple M")
-
-
 class Gpu(NamedTuple):
     name: str
     folder: Path

@@ -30,6 +30,16 @@ COMPOSITORS = (
 )
 """They draw the desktop, and nobody can be told to stop them."""
 BROWSERS = (
+    "zoom*",
+    "Discord*",
+    "discord*",
+    "Slack*",
+    "slack",
+    "teams*",
+    "MSTeams",
+    "FaceTime",
+    "mpv",
+    "vlc",
     "firefox*",
     "chrome",
     "chromium*",
@@ -46,7 +56,7 @@ BROWSERS = (
     "com.apple.WebKit.*",
     "Code Helper*",
 )
-"""They show a chat while its server works, and editors do the same."""
+"""They draw a chat, a call or a video while a server works."""
 OWN_PROCESSES = ("latmond", "latmond_worker.py")
 
 

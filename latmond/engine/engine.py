@@ -290,10 +290,12 @@ class Engine:
         What they do not explain keeps the regular pace, so that a few seconds of noise raise no alarm.
         """
         verdict, causes = monitor.verdict, self._causes
-        if not monitor.is_answering or not monitor.canary.resident or causes.expected_work:
+        if not monitor.is_answering or not monitor.canary.resident:
             return False
         if verdict.baseline_seconds is None:
             return not causes.disturbs(monitor.device)
+        if causes.expected_work:
+            return False
         if verdict.signals:
             return causes.is_recovering(monitor) and not verdict.slow
         return verdict.slow and causes.explains(monitor.device)

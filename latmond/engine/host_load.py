@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from latmond.core.rates import Rates
 from latmond.core.workloads import OWN_PROCESSES, matches
-from latmond.detect.cause.gauges import HARD_AT_WORK, IDLE, SpinningCores, is_stuck
-from latmond.detect.cause.host_load import AT_WORK_CORES, HostLoad
+from latmond.detect.cause.gauges import AT_WORK_CORES, HARD_AT_WORK, IDLE, SpinningCores, is_stuck
+from latmond.detect.cause.host_load import HostLoad
 from latmond.detect.pressure import PagingDetector
 from latmond.engine.environment import EnvironmentTracker
 from latmond.model.devices import CPU, POOL_KINDS, DeviceKind, devices_in, kind_of

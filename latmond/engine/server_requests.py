@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from latmond.core.gpus import is_made_for_llms
 from latmond.core.text import clean
 from latmond.core.workloads import matches
 from latmond.detect.cause.host_load import HostLoad
@@ -168,7 +167,7 @@ class RequestMonitor:
         judged = (
             alone and server.device != CPU and status is not None and status.state is not LlmState.LOADING
         )
-        capable = any(is_made_for_llms(each.model) for each in devices_in(values).values())
+        capable = any(each.is_made_for_llms for each in devices_in(values).values())
         self._on_cpu.observe(
             at, use if judged else None, host.cpu_count, server.interval, capable_gpu=capable
         )

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from latmond.core.units import GIB
 from latmond.core.workloads import matches
-from latmond.detect.cause.host_load import AT_WORK_CORES, AT_WORK_SHARE, HostLoad
+from latmond.detect.cause.gauges import AT_WORK_CORES
+from latmond.detect.cause.host_load import AT_WORK_SHARE, HostLoad
 from latmond.model.devices import POOL_KINDS, DeviceKind, kind_of
 from latmond.model.readings import Quantity as Q
 from latmond.model.readings import Values

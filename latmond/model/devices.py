@@ -44,6 +44,13 @@ class Device:
     def kind(self) -> DeviceKind:
         return kind_of(self.name)
 
+    @property
+    def is_made_for_llms(self) -> bool:
+        """Nobody would run a model on the CPU beside this GPU. Many small ones are no faster than a CPU."""
+        return self.kind is DeviceKind.GPU and (
+            "Strix Halo" in self.model or self.model.startswith("Apple M")
+        )
+
     def reading(self) -> Reading:
         return Reading(Quantity.DEVICE_INFO, 1, (self.name, self.model, self.driver, self.firmware))
 

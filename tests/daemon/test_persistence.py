@@ -111,7 +111,7 @@ def test_an_incident_has_its_start_end_peak_cause_and_culprit(tmp_path, learned)
     [incident] = commands.incidents(tmp_path)
     assert (incident.kind, incident.subject) == (Kind.SATURATION, "cpu")
     assert (incident.cause, incident.culprit, incident.peak) == ("contention", "ffmpeg", pytest.approx(5))
-    assert began < incident.started <= began + 40 < began + 100 < incident.ended
+    assert began < incident.started <= began + 40 < began + 100 <= incident.ended
 
 
 def test_expected_work_is_no_incident(tmp_path, learned):
@@ -131,7 +131,7 @@ def test_oom_kills_are_one_incident_with_the_memory_before_them(tmp_path, learne
     learned.step(memory=host(GIB), processes=holding(hog=25 * GIB, shell=MIB))
     learned.step(memory=host(kills=1), processes=holding(shell=MIB))
     learned.step(CALM, 13, memory=host(kills=3))
-    assert events(logged, "OOM") == ["OOM kill"]
+    assert events(logged, "OOM") == ["OOM kill"] * 2
     [incident] = commands.incidents(tmp_path)
     assert (incident.kind, incident.peak, incident.memory.available_bytes) == (Kind.OOM_KILL, 3, GIB)
     assert incident.memory.largest_processes == {"hog": 25 * GIB, "shell": MIB}

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 
 from latmond.model.devices import SOC, DeviceKind, kind_of
 
+AT_WORK_CORES = 0.05
+"""An idle server uses none. One that feeds a GPU uses at least this."""
 HARD_AT_WORK = 0.8
 IDLE = 0.1
 LOW_CLOCK = 0.45
@@ -41,5 +43,7 @@ class SpinningCores:
         self._spin = spin
         left = {name: max(0.0, used - spin.get(name, 0)) for name, used in cores.items()}
         # The GPU works, and no process shows more than its spin, so it may be any of them.
-        unclear = not gpu_idle and all(left.get(name, 0) < most - 1 for name in users)
+        unclear = not gpu_idle and all(
+            left.get(name, 0) < (most - 1 if name in spin else AT_WORK_CORES) for name in users
+        )
         return dict(cores) if unclear else left

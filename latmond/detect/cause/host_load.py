@@ -5,12 +5,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from latmond.core.workloads import BROWSERS, COMPOSITORS, matches
-from latmond.detect.cause.gauges import HARD_AT_WORK
+from latmond.detect.cause.gauges import AT_WORK_CORES, HARD_AT_WORK
 from latmond.model.devices import CPU, FIRST_GPU, DeviceKind, kind_of
 from latmond.model.evidence import Evidence, Fact
 
-AT_WORK_CORES = 0.05
-"""An idle server uses none. One that feeds a GPU uses at least this."""
 AT_WORK_SHARE = 0.02
 UNEXPLAINED = 0.3
 NOTABLE_SHARE = 0.1
@@ -161,7 +159,10 @@ class HostLoad:
         working = [name for name in timed if timed[name] >= AT_WORK_SHARE and not matches(name, COMPOSITORS)]
         servers = [name for name in working if name in self.expected]
         hidden = self._at_work(self.untimed_users & self.expected)
-        waiting = (*COMPOSITORS, *BROWSERS) if servers or hidden else COMPOSITORS
+        # A browser waits only as long as something else runs. macOS charges that to the compositor.
+        ahead = sum(share for name, share in timed.items() if name in servers or matches(name, COMPOSITORS))
+        behind = [name for name in timed if hidden or (servers and timed[name] <= ahead)]
+        waiting = (*COMPOSITORS, *(name for name in behind if matches(name, BROWSERS)))
         waited = sum(
             timed.pop(name) for name in list(timed) if matches(name, waiting) and name not in servers
         )

@@ -44,6 +44,8 @@ class CauseVote:
         self.gone = not shown and account in self._shown
 
     def add(self, vote: Diagnosis) -> None:
+        if self.gone and vote.expected:  # The owner's work has followed the fault, and is not part of it.
+            self._votes.clear()
         self._votes.append(vote)
         votes = list(self._votes)
         # A new process is found only at the next scan, so the first votes can lack its name.
