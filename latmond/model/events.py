@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from latmond.model.alerts import Alert
 from latmond.model.evidence import Evidence
 from latmond.model.records import Incident, Kind, MemoryState
 from latmond.model.verdicts import Diagnosis, Span, State
@@ -11,6 +12,7 @@ from latmond.model.verdicts import Diagnosis, Span, State
 class Topic(StrEnum):
     """What a finding can be about without being an incident. An incident's topic is its `Kind`."""
 
+    ALERT = "alert"
     CANARY_STATE = "canary_state"
     CANARY_LEFT_OUT = "canary_left_out"
     PRESSURE = "pressure"
@@ -59,3 +61,5 @@ class Event:
     """As it began, or for a kill or a reset, last before it."""
     incident: Incident | None = None
     """The incident as it stands after this event, if the finding is one."""
+    alert: Alert | None = None
+    """To be told: it has begun, ended, or is still firing after a restart."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from latmond.core.text import clean
+from latmond.model.alerts import Alert
 from latmond.model.evidence import Evidence
 from latmond.model.llm import MAX_MODELS, Completion, LlmMode, LlmReason, LlmState, LoadedModel, ServerStatus
 from latmond.model.probes import PlannedCanary, Probe, Reason
@@ -215,3 +216,5 @@ class Snapshot:
     pressure: Diagnosis | None = None
     """The cause of the host's pressure stalls, which count whether or not a canary shows them."""
     pressure_span: Span | None = None
+    alerts: tuple[Alert, ...] = ()
+    """Those that fire."""

@@ -6,6 +6,7 @@ import pytest
 
 from latmond.core.units import MIB
 from latmond.model.records import Kind
+from tests.support.days import OWNERS
 from tests.support.recording import Recording
 from tests.support.simulator import Load, Machine, Simulator
 
@@ -86,3 +87,42 @@ def test_a_restart_does_not_split_a_slowdown(tmp_path, hog, how):
 def test_a_restart_does_not_split_a_leak(tmp_path, how):
     before, [after] = restarted(tmp_path, Load(leak=MIB), after=1200, how=how)
     assert (after.kind, after.id, after.ended) == (Kind.LEAK, before.id, None)
+
+
+VULKAN, ROCM, MAC = OWNERS.values()
+GPU_HALVED = (("gpu0", 2.5, 2.5, 1),)
+
+
+@pytest.mark.parametrize(
+    ("machine", "always", "load", "culprit"),
+    [
+        (MAC.machine, Load(), MAC.answer + MAC.call, None),
+        (HALO, Load(), VULKAN.answer + Load({"Discord": 0.4}, charged={"Discord": 0.35}), None),
+        (
+            ROCM.machine,
+            Load({"ComfyUI": 1}, rocm={"ComfyUI": 1, "ollama": 1}),
+            Load({"ollama": 0.1}, {"ollama": 0.97}, slows=GPU_HALVED),
+            None,
+        ),
+        (
+            HALO,
+            Load(),
+            Load({"chrome": 1.5}, {"chrome": 0.9, "llama-server": 0.03}, queues=GPU_HALVED),
+            "chrome",
+        ),
+    ],
+    ids=["a call on a Mac", "a call on Linux", "an idle spinner", "a browser that fills the GPU"],
+)
+def test_what_runs_beside_a_server_is_blamed_only_for_its_own_load(machine, always, load, culprit):
+    simulator = Simulator(machine, [(0, 300, always), (100, 200, load)]).run(230)
+    assert [incident.culprit for incident in simulator.incidents()] == [culprit] * bool(culprit)
+
+
+def test_a_hog_is_not_blamed_for_the_chat_that_follows_it():
+    simulator = Simulator(HALO, [(100, 145, HOGS["game"]), (145, 300, VULKAN.answer)]).run(200)
+    assert simulator.first(lambda summary: not saturated(summary), 145) <= 30
+
+
+def test_the_first_verdict_is_as_quick_while_a_server_works():
+    simulator = Simulator(HALO, [(0, 100, VULKAN.answer)]).run(40)
+    assert simulator.first(lambda summary: summary.state != "learning" and summary.state != "paused") <= 30
