@@ -6,6 +6,7 @@ from typing import Literal
 
 from latmond import __version__
 from latmond.core.text import clean
+from latmond.model.alerts import RULES
 from latmond.model.devices import CPU, FIRST_GPU, devices_in
 from latmond.model.llm import BACKEND, LlmReason, LlmState, LoadedModel
 from latmond.model.probes import Reason
@@ -83,6 +84,15 @@ def culprits(snapshot: Snapshot) -> Series:
 
 def diagnosis(found: Diagnosis | None) -> Series:
     return [((found.cause, found.culprit or "", found.advice), 1)] if found else []
+
+
+def alerts(snapshot: Snapshot) -> Series:
+    firing = {alert.name for alert in snapshot.alerts}
+    return (((name, rule.severity), name in firing) for name, rule in RULES.items())
+
+
+def alert_texts(snapshot: Snapshot) -> Series:
+    return (((a.name, a.summary, a.cause or "", a.culprit or "", a.advice or ""), 1) for a in snapshot.alerts)
 
 
 def regression(view: CanaryView) -> Series:
@@ -257,6 +267,14 @@ _VERDICTS: _Group = {
     "host_diagnosis_info": (
         Source(("cause", "culprit", "advice"), lambda s: diagnosis(s.summary.diagnosis)),
         "This is 1 while the host is busy or saturated, and its labels say why.",
+    ),
+    "alert": (
+        Source(("alert", "severity"), alerts),
+        "This is 1 while the alert fires, and 0 otherwise. The shipped alerting rules pass it on.",
+    ),
+    "alert_info": (
+        Source(("alert", "summary", "cause", "culprit", "advice"), alert_texts),
+        "This is 1 while the alert fires, and its labels say what is wrong and what to do.",
     ),
     "saturation_state": (
         by_canary_and(("state",), lambda c: (((s,), s is c.state) for s in State)),
