@@ -75,11 +75,10 @@ STACK = $(or $(COMPOSE),$(error This needs Docker Compose 2.24 or later. Install
 STACK += $(if $(wildcard deploy/local/prometheus.yml),-f deploy/compose.local.yaml)
 
 dashboards:
-	$(STACK) up --detach
-	@echo "Grafana is starting at http://127.0.0.1:$${GRAFANA_PORT:-3000}. 'make dashboards-down' stops it."
+	@sh deploy/start.sh $(STACK)
 
 dashboards-down:
-	$(STACK) down
+	ALERT_URL= $(STACK) --profile alerts down
 
 test-llm: $(VENV)/llm.stamp
 	$(LLM_PATH) $(BIN)/python -m pytest tests/slow/test_llm_servers.py tests/slow/test_predict_gguf.py $(ARGS)
