@@ -26,6 +26,7 @@ from latmond.sensors.host.own_process import DaemonSensor
 from latmond.sensors.host.power_supply import PowerSupplySensor
 from latmond.sensors.host.pressure import RESOURCES, PressureSensor
 from latmond.sensors.options import SensorOptions
+from latmond.sensors.processes.held import HeldMemory
 from latmond.sensors.processes.sensor import ProcessSensor
 from latmond.sensors.processes.table import ProcfsTable
 
@@ -65,17 +66,18 @@ def build_sensors(
     # psutil takes its /proc from a process-wide variable, so whatever follows `options.procfs` is read
     # without it.
     if platform == "linux":
-        table = ProcfsTable(options)
+        table, clients = ProcfsTable(options), GpuClientsSensor(options)
+        untimed, held = partial(rocm_users, options.sysfs, table), HeldMemory(str(options.procfs))
         return [
             ProcfsMemorySensor(options),
             SwapSensor(options),
             CpuSensor(ProcfsCpu(options)),
             *(PressureSensor(options, resource) for resource in RESOURCES),
             CgroupSensor(options),
-            ProcessSensor(options, table, Cgroups(options), partial(rocm_users, options.sysfs, table)),
+            ProcessSensor(options, table, Cgroups(options), untimed, held, clients.bytes_by_pid),
             AmdgpuSensor(options),
             AmdxdnaSensor(options),
-            GpuClientsSensor(options),
+            clients,
             CardSleepSensor(options),
             PowerSupplySensor(options),
             DaemonSensor(),

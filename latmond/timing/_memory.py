@@ -2,6 +2,7 @@
 
 import gc
 import inspect
+import os
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass
@@ -15,21 +16,23 @@ class Memory:
     mlx_active_bytes: int | None = None
     """This and the next are None unless the process has imported MLX."""
     mlx_cache_bytes: int | None = None
+    footprint_bytes: int | None = None
+    """Only on a Mac, where RSS misses compressed pages and Metal's buffers."""
 
     def __sub__(self, earlier: "Memory") -> "Memory":
         if not isinstance(earlier, Memory):
             return NotImplemented
         # MLX held nothing before it was imported.
         pairs = zip(astuple(self)[1:], astuple(earlier)[1:], strict=True)
-        mlx = (None if a is None and b is None else (a or 0) - (b or 0) for a, b in pairs)
-        return Memory(self.rss_bytes - earlier.rss_bytes, *mlx)
+        others = (None if a is None and b is None else (a or 0) - (b or 0) for a, b in pairs)
+        return Memory(self.rss_bytes - earlier.rss_bytes, *others)
 
 
 @dataclass(frozen=True)
 class LeakCheck:
     leaking: bool
     bytes_per_run: float | None
-    """Only while leaking: of RSS or of MLX's active memory, whichever leaks faster."""
+    """Only while leaking: of the process's memory or of MLX's active memory, whichever leaks faster."""
     growth: Memory
     """From after the warm-up to the end."""
 
@@ -38,10 +41,19 @@ def memory() -> Memory:
     """What this process holds now."""
     import psutil
 
+    from latmond.sensors.apple.libsystem import libsystem
+
     rss = psutil.Process().memory_info().rss
+    footprint = libsystem().usage(os.getpid())["footprint"] if sys.platform == "darwin" else None
     if mx := sys.modules.get("mlx.core"):
-        return Memory(rss, mx.get_active_memory(), mx.get_cache_memory())
-    return Memory(rss)
+        return Memory(rss, mx.get_active_memory(), mx.get_cache_memory(), footprint)
+    return Memory(rss, footprint_bytes=footprint)
+
+
+def _held(snapshot: Memory) -> int:
+    """MLX keeps freed buffers for reuse, which is no leak."""
+    whole = snapshot.rss_bytes if snapshot.footprint_bytes is None else snapshot.footprint_bytes
+    return whole - (snapshot.mlx_cache_bytes or 0)
 
 
 def check_leak(function: Callable[[], object], *, runs: int = 200) -> LeakCheck:
@@ -63,7 +75,7 @@ def check_leak(function: Callable[[], object], *, runs: int = 200) -> LeakCheck:
         if index % BUCKET == 0:  # The detector takes each bucket's least, so garbage is then no growth.
             gc.collect()
         snapshots.append(memory())
-    pools = [each.rss_bytes for each in snapshots], [each.mlx_active_bytes or 0 for each in snapshots]
+    pools = [_held(each) for each in snapshots], [each.mlx_active_bytes or 0 for each in snapshots]
     rates = [rate for used in pools if (rate := _leak_rate(ends, used))]
     return LeakCheck(bool(rates), max(rates, default=None), snapshots[-1] - before)
 

@@ -19,18 +19,18 @@ from tests.support.procfs import stat_line
 
 # For each file, words of which every reading that goes with it must hold one. Other files cost nothing.
 COSTS = {
-    "proc/meminfo": ("MEMORY_TOTAL", "MEMORY_AVAILABLE", "SWAP_TOTAL", "SWAP_USED"),
+    "proc/meminfo": ("MEMORY_TOTAL", "MEMORY_AVAILABLE", "MEMORY_ROOM", "SWAP_TOTAL", "SWAP_USED"),
     "proc/vmstat": ("SWAP_IN", "SWAP_OUT"),
     "proc/stat": ("CPU_CORES", "DEVICE_INFO"),
     "proc/cpuinfo": ("DEVICE_INFO",),
     "pressure/cpu": ("STALLED cpu", "RATIO cpu"),
     "pressure/memory": ("STALLED memory", "RATIO memory"),
     "pressure/io": ("STALLED io", "RATIO io"),
-    "self/cgroup": ("CGROUP_", "THROTTLED ollama"),
+    "self/cgroup": ("CGROUP_", "THROTTLED ollama", "ROOM ollama"),
     "1/stat": ("systemd",),
     "40/stat": ("kworker",),
     "700/stat": ("ollama",),
-    "700/cgroup": ("THROTTLED ollama",),
+    "700/cgroup": ("THROTTLED ollama", "ROOM ollama"),
     "900/stat": ("train.py",),
     "900/cmdline": ("train.py",),
     **dict.fromkeys(
@@ -41,6 +41,10 @@ COSTS = {
         for name in ("current", "usage_in_bytes", "stat")
     },
     **{f"latmond.service/cpu.{name}": ("CGROUP_CPU",) for name in ("max", "cfs_quota_us", "cfs_period_us")},
+    **{
+        f"ollama.service/memory.{name}": ("ROOM ollama",)
+        for name in ("max", "limit_in_bytes", "current", "usage_in_bytes", "stat")
+    },
     "latmond.service/cpu.stat": ("CGROUP_CPU_THROTTLED",),
     **{
         f"ollama.service/cpu.{name}": ("THROTTLED ollama",)
@@ -66,6 +70,7 @@ def test_a_bad_file_removes_only_its_own_readings(any_host, values, content):
         return {" ".join(key): value for key, value in found.items()}
 
     any_host.end(701)
+    any_host.memory(swap_used=8 * 1024 * MIB)  # Free swap would be part of a cgroup's room.
     whole = everything()
     for path in sorted(filter(lambda path: path.is_file(), any_host.root.rglob("*"))):
         original = path.read_bytes()

@@ -106,6 +106,23 @@ class Host:
         self.join(pid, cgroup)
         self.write(f"proc/{pid}/stat", stat_line(pid, os.fsencode(comm)[:15], **stat))
 
+    def status(self, pid, *, anonymous=0, shared=0, swap=0, mapped=0, untouched=0):
+        """Where a process's memory lies. Without this file, only its RSS is known."""
+        sizes = {"VmRSS": anonymous + mapped + shared, "RssAnon": anonymous, "RssFile": mapped}
+        sizes |= {"RssShmem": shared, "VmData": anonymous + swap + untouched, "VmSwap": swap}
+        lines = "".join(f"{key}:\t{size // 1024:>8} kB\n" for key, size in sizes.items())
+        self.write(f"proc/{pid}/status", f"Name:\tx\nUid:\t1000\n{lines}Threads:\t1\n")
+
+    def memory_files(self, path, files):
+        """More of a group's files, given as `{"swap.max": 0}`."""
+        for name, content in files.items():
+            self.write(f"sys/fs/cgroup/{'' if self.v2 else 'memory'}/{path}/memory.{name}", f"{content}\n")
+
+    def kills(self, path, count):
+        """How many processes of a group the kernel has killed for lack of memory."""
+        v1 = {"oom_control": f"oom_kill_disable 0\nunder_oom 0\noom_kill {count}"}
+        self.memory_files(path, {"events": f"oom 9\noom_kill {count}\noom_group_kill 0"} if self.v2 else v1)
+
     def end(self, pid):
         shutil.rmtree(self.procfs / str(pid))
 

@@ -1,10 +1,12 @@
 """What only a fresh process shows: imports, memory, forks and the manual's examples."""
 
 import asyncio
+import itertools
 import re
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -90,6 +92,31 @@ print((memory() - before).mlx_active_bytes / 201)
 print(found.bytes_per_run)
 """)
     assert (float(grown), float(rate)) == pytest.approx((2**18, 2**18), rel=0.1)
+
+
+def test_mlxs_buffer_cache_is_no_leak():
+    needs.module("mlx")
+    leaking, cached = run("""
+import itertools
+import mlx.core as mx
+from latmond.timing import check_leak
+mx.set_cache_limit(2**30)
+sizes = itertools.count(2**16, 2**11 + 1)  # Each is too large for any buffer that was freed.
+found = check_leak(lambda: mx.eval(mx.arange(next(sizes))))
+print(found.leaking)
+print(found.growth.mlx_cache_bytes)
+""")
+    assert (leaking, int(cached) > 2**26) == ("False", True)
+
+
+def test_on_a_mac_a_leak_shows_in_the_footprint(monkeypatch):
+    sizes = itertools.count(2**30, 2**20)
+    system = SimpleNamespace(usage=lambda pid: {"footprint": next(sizes)})
+    monkeypatch.setattr("latmond.sensors.apple.libsystem.libsystem", lambda: system)
+    monkeypatch.setattr("latmond.timing._memory.sys", SimpleNamespace(platform="darwin", modules={}))
+    found = timing.check_leak(list)
+    assert found.leaking
+    assert found.growth.footprint_bytes > 100 * 2**20
 
 
 def test_a_leak_check_that_could_find_nothing_is_refused():

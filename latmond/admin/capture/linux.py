@@ -18,13 +18,15 @@ from latmond.sensors.host.memory import LXC_MEMINFO, ZFS_CACHE
 from latmond.sensors.host.pci import is_awake
 from latmond.sensors.host.power_supply import MODE_FILES
 from latmond.sensors.options import SensorOptions
-from latmond.sensors.processes.table import ProcfsTable
+from latmond.sensors.processes.held import HeldMemory
+from latmond.sensors.processes.table import Process, ProcfsTable
 
 _HOST = ("uptime", "meminfo", "vmstat", "stat", "pressure/cpu", "pressure/memory", "pressure/io", ZFS_CACHE)
 _CPUINFO_LINE = re.compile(
     rb"^(?:processor|model name|Model|Hardware|CPU (?:implementer|part))\s*:.*\n", re.MULTILINE
 )
 _FDINFO_LINE = re.compile(rb"^(?!drm-client-name)(?:drm-|amd).*\n", re.MULTILINE)
+_STATUS_LINE = re.compile(rb"^(?:VmData|VmSwap|Rss[A-Za-z]+):.*\n", re.MULTILINE)
 _DEVICE = (
     "uevent",
     "vendor",
@@ -56,6 +58,15 @@ _CGROUP = (
     "memory.limit_in_bytes",
     "memory.usage_in_bytes",
     "memory.stat",
+    "memory.high",
+    "memory.swap.max",
+    "memory.swap.high",
+    "memory.swap.current",
+    "memory.memsw.limit_in_bytes",
+    "memory.memsw.usage_in_bytes",
+    "memory.swappiness",
+    "memory.events",
+    "memory.oom_control",
     "cpu.max",
     "cpu.cfs_quota_us",
     "cpu.cfs_period_us",
@@ -123,7 +134,13 @@ class LinuxInputs:
         """The users of the GPU and NPU, and the largest: no list of all that the owner runs."""
         table = ProcfsTable(self._options)
         found = table.read_many(None) if self._options.procfs.is_dir() else ()
-        processes = sorted(found, key=lambda process: -(process.memory_bytes or 0))
+        memory = HeldMemory(str(self._options.procfs))
+
+        def size(process: Process) -> int:
+            held = memory.read(process)
+            return (process.memory_bytes or 0) + (held.pools["swap"] if held else 0)
+
+        processes = sorted(found, key=size, reverse=True)
         self._cgroups.refresh()
         self._cgroup("self")
         kept = (rocm_pids(self._options.sysfs) or set()) if table.has_host_pids() else set()
@@ -136,6 +153,7 @@ class LinuxInputs:
                 number, opening, name = head.partition(b" (")
                 tail = b" ".join(tail.split()[:_STAT_FIELDS]) + b"\n"
                 self.files[f"proc/{pid}/stat"] = number + opening + self._scrub(name) + bracket + tail
+                self._copy(self._options.procfs / f"{pid}/status", f"proc/{pid}/status", _STATUS_LINE)
                 self._cgroup(str(pid))
                 for client in clients:
                     self._copy(client, f"proc/{pid}/fdinfo/{client.name}", _FDINFO_LINE)

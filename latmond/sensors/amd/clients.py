@@ -48,6 +48,11 @@ class GpuClientsSensor:
         self._engine_time = EngineTime(dips_recover=True)
         self._shares = Rates[_Key]()
         self._surge = Surge(_SURGE_SHARE)
+        self._by_pid: Mapping[int, int] = {}
+
+    def bytes_by_pid(self) -> Mapping[int, int]:
+        """As of the last read. Another thread may call it."""
+        return self._by_pid
 
     @property
     def searching(self) -> bool:
@@ -69,8 +74,11 @@ class GpuClientsSensor:
             held = self._held(devices, nodes)
             self._shares.update(now, _gpu_seconds(held))
         named: dict[str, list[_OwnedClient]] = defaultdict(list)
+        by_pid: Counter[int] = Counter()
         for each in held:
             named[each.name].append(each)
+            by_pid[each.process.pid] += sum(each.client.memory.values())
+        self._by_pid = by_pid
         sizes = {name: sum(sum(each.client.memory.values()) for each in own) for name, own in named.items()}
         usages = (
             ClientTime((client.address, client.number), name, device, client.engine_seconds)
@@ -171,9 +179,8 @@ def _memory(name: str, held: Sequence[_OwnedClient]) -> Iterator[Sample]:
                 parts[owner] = parts.get(owner, 0) + sum(client.memory.get(pool, 0) for pool in pools)
             largest = max(own, key=lambda each: sum(each.client.memory.values()))
             gpu = largest.device if kind is DeviceKind.GPU else None
+            known = {pool: size for pool, size in sizes.items() if size is not None}
             yield Sample(
-                tuple(
-                    Reading(Q.PROCESS_MEMORY, s, (name, pool)) for pool, s in sizes.items() if s is not None
-                ),
-                (MemoryUse(f"{name} ({kind})", used, None, frozenset(parts), gpu, parts),),
+                tuple(Reading(Q.PROCESS_MEMORY, size, (name, pool)) for pool, size in known.items()),
+                (MemoryUse(f"{name} ({kind})", used, None, frozenset(parts), gpu, parts, name, known),),
             )

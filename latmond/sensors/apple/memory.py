@@ -19,6 +19,9 @@ _PAGING = {
     Quantity.PAGED_IN: "pageins",
     Quantity.DECOMPRESSED: "decompressions",
 }
+_PROTECTED_SHARE = 10 / 27 * 0.34
+"""macOS keeps 10/27 of the pages that are neither wired nor compressed as file cache, and compresses others
+instead. Pressure turns critical when those pages are down to 34% of all that are not wired (vm_pageout.c)."""
 NO_MEMORY = MemorySizes(None, None, None, None)
 
 
@@ -29,6 +32,12 @@ def available_bytes(pages: Mapping[str, int] | None) -> int | None:
     # Speculative pages are counted both as free and as file-backed.
     count = pages["free"] - pages["speculative"] + pages["file_backed"] + pages["purgeable"]
     return valid_size(count * pages["page_bytes"])
+
+
+def protected_bytes(total: int | None, pages: Mapping[str, int] | None) -> int:
+    """The file cache that is still there, and so still counts as available, when memory has run out."""
+    wired = pages["wired"] * pages["page_bytes"] if pages else 0
+    return round(_PROTECTED_SHARE * max((total or 0) - wired, 0))
 
 
 def psutil_memory() -> MemorySizes:
@@ -52,13 +61,15 @@ class AppleMemorySensor(SystemReader):
 
     def read(self, now: float) -> Sample:
         size, swap = self.optional("memory_size") or None, self.optional("swap") or {}
-        own = MemorySizes(size, available_bytes(self.optional("pages")), swap.get("total"), swap.get("used"))
+        pages = self.optional("pages")
+        own = MemorySizes(size, available_bytes(pages), swap.get("total"), swap.get("used"))
         spare = self._fallback() if None in own else own
         total, available, swap_total, swap_used = (
             valid_size(second if first is None else first) for first, second in zip(own, spare, strict=True)
         )
         sample = memory_sample(
-            MemorySizes(total, valid_size(available, total), swap_total, valid_size(swap_used, swap_total))
+            MemorySizes(total, valid_size(available, total), swap_total, valid_size(swap_used, swap_total)),
+            protected_bytes(total, pages),
         )
         if not sample.readings:
             raise OSError("neither libSystem nor psutil tells the size of memory")

@@ -12,7 +12,7 @@ from latmond.sensors.host.memory import valid_size
 from latmond.sensors.options import SensorOptions
 from latmond.sensors.processes.interpreters import is_interpreter
 from latmond.sensors.processes.sensor import ProcessSensor
-from latmond.sensors.processes.table import Process
+from latmond.sensors.processes.table import Launch, Process
 from latmond.sensors.values import readings_of
 
 PROCESSES = "latmond.sensors.apple.processes_child"
@@ -75,6 +75,10 @@ class AppleTable:
     def executable(self, pid: int) -> bytes:
         """The child has named the process by its path, so that no path reaches a capture."""
         return b""
+
+    def launch(self, pid: int) -> Launch:
+        reply = self._link.ask({"read": "arguments", "pids": [pid]})["arguments"]
+        return Launch([os.fsencode(word) for word in reply.get(str(pid), ())])
 
     def arguments(self, pid: int) -> list[bytes]:
         if pid not in self._interpreters:  # Other names come uncut, and need none.

@@ -74,14 +74,19 @@ def read_memory_limit(group: Group) -> MemoryLimit | None:
     limit = read_optional(f"{folder}/memory.{'max' if v2 else 'limit_in_bytes'}", parse_count)
     if limit is None or limit > MAX_MEMORY_BYTES:
         return None
+    return MemoryLimit(limit, read_memory_used(group))
+
+
+def read_memory_used(group: Group) -> int | None:
+    folder, v2 = group
     usage = read_optional(f"{folder}/memory.{'current' if v2 else 'usage_in_bytes'}", parse_count)
     stat = read_optional(f"{folder}/memory.stat", lambda data: parse_counts(data, ["active_file"])) or {}
     prefix = "" if v2 else "total_"
     active, inactive = stat.get(f"{prefix}active_file"), stat.get(f"{prefix}inactive_file")
     if usage is None or usage > MAX_MEMORY_BYTES or inactive is None:
-        return MemoryLimit(limit, None)
+        return None
     # File cache fills any group up to its limit, and is given back before anything is killed.
-    return MemoryLimit(limit, max(usage - inactive - (active or 0), 0))
+    return max(usage - inactive - (active or 0), 0)
 
 
 def read_cpu_limit(group: Group) -> CpuLimit | None:

@@ -83,10 +83,13 @@ class ProcfsMemorySensor:
         return max(cache - kept, 0) + (0 if "GPUReclaim" in sizes else self._pool.estimate(sizes, cache))
 
 
-def memory_sample(memory: MemorySizes) -> Sample:
+def memory_sample(memory: MemorySizes, protected: int = 0) -> Sample:
+    """`protected` is the part of what is available that the kernel will not give up."""
     total, available, _, swap_used = memory
     quantities = Quantity.MEMORY_TOTAL, Quantity.MEMORY_AVAILABLE, Quantity.SWAP_TOTAL, Quantity.SWAP_USED
     readings = readings_of(dict(zip(quantities, memory, strict=True)))
+    if available is not None:
+        readings += (Reading(Quantity.MEMORY_ROOM, max(available - protected, 0)),)
     if total is None or available is None or swap_used is None:
         return Sample(readings)
     # Swap counts, or a leak would seem to stop once it is being paged out.

@@ -1,17 +1,19 @@
 """The largest, the busiest and the chosen processes, summed by name."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from latmond.core.rates import rate
 from latmond.model.readings import MemoryUse, Owner, Quantity, Reading, Sample
 from latmond.sensors.host.cgroup import Cgroups
 from latmond.sensors.options import SensorOptions
+from latmond.sensors.processes.caches import CacheBounds
+from latmond.sensors.processes.held import HeldMemory
 from latmond.sensors.processes.limits import CgroupLimits, ProcessLimits
 from latmond.sensors.processes.naming import MATCH_LIMIT, Namer, choose_names, memory_subject
 from latmond.sensors.processes.surge import Surge
-from latmond.sensors.processes.table import Process, ProcessTable
+from latmond.sensors.processes.table import Held, Process, ProcessTable
 from latmond.sensors.values import readings_of, total
 
 _FOLLOWED = 32
@@ -40,8 +42,16 @@ class ProcessSensor:
         table: ProcessTable,
         cgroups: Cgroups | None = None,
         untimed: Callable[[], Mapping[int, str]] = dict,
+        held: HeldMemory | None = None,
+        on_devices: Callable[[], Mapping[int, int]] = dict,
     ) -> None:
-        """`untimed` gives the runtime of each PID that uses a GPU with no time to show for it."""
+        """`untimed` gives the runtime of each PID that uses a GPU with no time to show for it.
+
+        `on_devices` gives the bytes of each PID on a GPU or an NPU. Without `held`, the table's own figure
+        is what a process holds, as a Mac's footprint is.
+        """
+        self._held, self._on_devices = held, on_devices
+        self._caches = CacheBounds(table)
         self._find_untimed = untimed
         self._untimed: Mapping[int, str] = {}
         self._surge = Surge(_SURGE_CORES)
@@ -50,11 +60,13 @@ class ProcessSensor:
         self._options = options
         self._table = table
         self._namer = Namer(table)
-        self._limits = ProcessLimits(cgroups) if cgroups else None
+        self._limits = ProcessLimits(cgroups, options.procfs) if cgroups else None
         self._observed: dict[int, _Observed] = {}
         self._scanned_at: float | None = None
         self._names: set[str] = set()
         self._pids: list[int] = []
+        self._sizes: dict[int, int] = {}
+        """What each followed process last held. A dying one shows nothing for a while."""
         self._idle: dict[str, list[_Observed]] = {}
 
     def read(self, now: float) -> Sample:
@@ -67,11 +79,22 @@ class ProcessSensor:
         untimed = self._find_untimed()
         arrived, self._untimed = untimed.keys() - self._untimed.keys(), untimed
         if self._surge.rose(unexplained) or due or arrived:
-            observed = self._scan(now, interval, observed if due else self._observe(now, None))
+            observed = observed if due else self._observe(now, None)
+            self._note_ended(observed)
+            observed = self._scan(now, interval, observed)
             self._surge.searched(unexplained, host - self._followed_cores(observed))
         else:
+            self._note_ended(observed)
             self._observed.update(observed)
         return self._sample(now, self._monitored(observed))
+
+    def _note_ended(self, observed: Mapping[int, _Observed]) -> None:
+        if not self._limits:
+            return
+        for pid in self._pids:
+            last, each = self._observed[pid], observed.get(pid)
+            if not each or each.process.started != last.process.started:
+                self._limits.ended(last.name, last.process._replace(memory_bytes=self._sizes.get(pid)))
 
     def _followed_cores(self, observed: Mapping[int, _Observed]) -> float:
         followed = (observed[pid] for pid in self._pids if pid in observed)
@@ -109,15 +132,25 @@ class ProcessSensor:
         self._names = self._choose(observed.values(), elapsed or 1.0).union(untimed[:MATCH_LIMIT])
         self._pids, self._idle = [], {}
         for name, own in self._monitored(observed).items():
-            own.sort(key=lambda each: -(each.process.memory_bytes or 0))
+            own.sort(key=lambda each: -self._size(each.process))
             idle = {each.process.pid for each in own[_FOLLOWED:] if each.cores == 0} - self._untimed.keys()
             self._idle[name] = [each for each in own if each.process.pid in idle]
             self._pids += (each.process.pid for each in own if each.process.pid not in idle)
         self._observed, self._scanned_at = observed, now
+        self._sizes = {pid: self._sizes[pid] for pid in self._pids if pid in self._sizes}
         self._namer.keep(observed)
+        self._caches.keep(observed)
+        if self._held:
+            self._held.keep(observed)
         if self._limits:
             self._limits.refresh()
         return {pid: observed[pid] for pid in self._pids}
+
+    def _size(self, process: Process) -> int:
+        """All its memory. A mapped model counts here, since its server is worth following."""
+        held = self._held.read(process) if self._held else None
+        elsewhere = (held.pools["swap"] if held else 0) + self._on_devices().get(process.pid, 0)
+        return (process.memory_bytes or 0) + (process.mapped_bytes or 0) + elsewhere
 
     def _choose(self, observed: Iterable[_Observed], elapsed: float) -> set[str]:
         memory: dict[str, float] = defaultdict(float)
@@ -126,7 +159,7 @@ class ProcessSensor:
         for process, name, _, cores in observed:
             if process.npu_bytes:
                 npu[name] += process.npu_bytes
-            memory[name] += (process.memory_bytes or 0) + (process.mapped_bytes or 0)
+            memory[name] += self._size(process)
             # Ranking one that has no rate yet by all its CPU time finds a hog one scan sooner.
             cpu[name] += (process.cpu_seconds or 0) / elapsed if cores is None else cores
         return choose_names(self._options, memory, cpu, npu)
@@ -138,30 +171,77 @@ class ProcessSensor:
             if idle:
                 named.setdefault(name, []).extend(each.process for each in idle)
         readings: list[Reading] = []
-        uses = []
+        uses: list[MemoryUse] = []
+        kills = dict(self._limits.kills.by_name) if self._limits else {}
         for name, processes in sorted(named.items()):
-            room, throttled = limits.get(name, CgroupLimits())
+            room, throttled, counts_kills = limits.get(name, CgroupLimits())
             values = {
                 Quantity.PROCESS_INSTANCES: len(processes),
                 Quantity.PROCESS_CPU: total(each.cores for each in monitored.get(name, ())),
                 Quantity.PROCESS_THROTTLED: throttled,
+                Quantity.PROCESS_ROOM: room,
             }
+            if counts_kills:
+                kills.setdefault(name, 0)
             readings += readings_of(values, name)
             if self._untimed:
                 runtimes = Counter(self._untimed[p.pid] for p in processes if p.pid in self._untimed)
                 readings += (Reading(Quantity.PROCESS_UNTIMED, n, (name, on)) for on, n in runtimes.items())
-            if (memory := total(process.memory_bytes for process in processes)) is not None:
-                readings.append(Reading(Quantity.PROCESS_MEMORY, memory, (name, self._table.pool)))
-                owners = frozenset((process.pid, process.started) for process in processes)
-                parts: dict[Owner, float] = {
-                    (p.pid, p.started): p.memory_bytes for p in processes if p.memory_bytes is not None
-                }
-                uses.append(MemoryUse(memory_subject(name), memory, room, owners, parts=parts))
-            # Processes of one name share these pages. They are a cache, and so no leak subject.
-            mapped = max((process.mapped_bytes or 0 for process in processes), default=0)
-            readings += readings_of({Quantity.PROCESS_MEMORY: mapped or None}, name, "mapped")
-            held: dict[Owner, float] = {(p.pid, p.started): p.npu_bytes for p in processes if p.npu_bytes}
-            if held:
-                readings.append(Reading(Quantity.PROCESS_MEMORY, sum(held.values()), (name, "npu")))
-                uses.append(MemoryUse(f"{name} (npu)", sum(held.values()), None, frozenset(held), parts=held))
+            memory = self._memory(name, processes, room)
+            readings += memory.readings
+            uses += memory.uses
+        readings += (Reading(Quantity.PROCESS_OOM_KILLS, count, (name,)) for name, count in kills.items())
+        return Sample(tuple(readings), tuple(uses))
+
+    def _holding(self, process: Process, *, largest: bool) -> Held | None:
+        if self._held:
+            return self._held.read(process, afresh=largest)
+        size = process.memory_bytes
+        return None if size is None else Held({self._table.pool: size}, process.mapped_bytes)
+
+    def _memory(self, name: str, processes: Sequence[Process], room: int | None) -> Sample:
+        pools: Counter[str] = Counter()
+        parts: dict[Owner, float] = {}
+        mapped, caches = [], []
+        largest = max(processes, key=lambda process: self._sizes.get(process.pid, 0))
+        for process in processes:
+            owner: Owner = process.pid, process.started
+            size = process.memory_bytes
+            if held := self._holding(process, largest=process is largest):
+                size = sum(held.pools.values())
+                pools.update(held.pools)
+                mapped += [] if held.mapped is None else [held.mapped]
+                if self._held:  # As another owner, so that the step from a history of its RSS is no growth.
+                    owner = f"held by {process.pid} since {process.started}"
+            if size is not None:
+                parts[owner] = self._sizes[process.pid] = size
+            caches.append(self._caches.read(process, held))
+        npu: dict[Owner, float] = {(p.pid, p.started): p.npu_bytes for p in processes if p.npu_bytes}
+        # Processes of one name share their mapped pages.
+        shown = {
+            self._table.pool: total(process.memory_bytes for process in processes),
+            "mapped": max(process.mapped_bytes or 0 for process in processes) or None,
+            "npu": total(npu.values()),
+        }
+        readings = [
+            Reading(quantity, size, (name, pool))
+            for quantity, sizes in (
+                (Quantity.PROCESS_MEMORY, shown),
+                (Quantity.PROCESS_HELD, {**pools, "mapped": max(mapped, default=None)}),
+            )
+            for pool, size in sizes.items()
+            if size is not None
+        ]
+        uses = []
+        if parts:
+            subject, used = memory_subject(name), sum(parts.values())
+            uses.append(
+                MemoryUse(
+                    subject, used, room, frozenset(parts), None, parts, name, dict(pools), total(caches)
+                )
+            )
+        if used := sum(npu.values()):
+            uses.append(
+                MemoryUse(f"{name} (npu)", used, None, frozenset(npu), None, npu, name, {"npu": used})
+            )
         return Sample(tuple(readings), tuple(uses))

@@ -1,7 +1,7 @@
 """What is known of a process, and Linux's table of them."""
 
 import os
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple, Protocol
 
@@ -29,6 +29,26 @@ class Process(NamedTuple):
     """What a Mac's Neural Engine holds for it. It may overlap `memory_bytes`."""
     mapped_bytes: int | None = None
     """What a Mac has resident for it beyond `memory_bytes`, such as a model's mapped file."""
+    faults: bytes | None = None
+    """Changes when it touches a page that it did not have."""
+
+
+class Held(NamedTuple):
+    """In bytes."""
+
+    pools: Mapping[str, int]
+    mapped: int | None = None
+    """Files in RAM, such as a model. They can be dropped and read again, so they are not held."""
+    untouched: int = 0
+    """What it has allocated and not yet used, which takes no memory so far."""
+
+
+class Launch(NamedTuple):
+    """How a process was started. What cannot be read is empty."""
+
+    arguments: Sequence[bytes]
+    environment: Sequence[bytes] = ()
+    folder: bytes = b""
 
 
 class ProcessTable(Protocol):
@@ -42,6 +62,8 @@ class ProcessTable(Protocol):
     def arguments(self, pid: int) -> list[bytes]:
         """The command line; empty if it cannot be read."""
         ...
+
+    def launch(self, pid: int) -> Launch: ...
 
     def executable(self, pid: int) -> bytes:
         """The program's path; empty if it cannot be read, or `Process.comm` already allows for it."""
@@ -80,6 +102,7 @@ def parse_stat(data: bytes) -> Process | None:
         # The stack's address, which exec randomises.
         fields[25] if len(fields) > 25 else None,
         bool(kernel),
+        faults=fields[7],
     )
 
 
@@ -135,9 +158,16 @@ class ProcfsTable:
         except OSError:  # Another user's link is hidden, but not its command line.
             return next(iter(self.arguments(pid)), b"")
 
+    def launch(self, pid: int) -> Launch:
+        folder = os.fsencode(f"{self._procfs}/{pid}/cwd")
+        return Launch(self.arguments(pid), self._words(pid, "environ"), folder)
+
     def arguments(self, pid: int) -> list[bytes]:
+        return self._words(pid, "cmdline")
+
+    def _words(self, pid: int, file: str) -> list[bytes]:
         try:
-            data = read_head(f"{self._procfs}/{pid}/cmdline", 64 * KIB).rstrip(b"\0")
+            data = read_head(f"{self._procfs}/{pid}/{file}", 64 * KIB).rstrip(b"\0")
         except OSError:
             return []
         return data.split(b"\0") if data else []

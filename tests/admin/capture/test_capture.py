@@ -33,11 +33,16 @@ def test_each_capture_still_gives_its_series(path):
 @linux_only
 def test_a_capture_holds_all_that_the_sensors_read(tmp_path):
     host = strix_halo(tmp_path)
+    host.status(900, anonymous=GIB, swap=2 * GIB, mapped=GIB)
+    host.memory_files("/system.slice/ollama.service", {"high": 9 * GIB, "swap.max": 0})
+    host.kills("/system.slice/ollama.service", 1)
     live = series_of(build_sensors(host.options()))
     # A script's name comes from the command line, which is left out.
     expected = {name.replace("train.py", "python3"): value for name, value in live.items()}
     assert make_capture(host.options())["series"] == expected
     assert expected["latmond_process_memory_bytes | ollama | gtt"] == 24 * GIB
+    assert expected["latmond_process_held_bytes | python3 | swap"] == 2 * GIB
+    assert expected["latmond_process_room_bytes | ollama"] == 3 * GIB
 
 
 @linux_only

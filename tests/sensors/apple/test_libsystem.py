@@ -71,6 +71,7 @@ def test_every_source_comes_through_the_children(through_children, values):
     assert found == {
         ("MEMORY_TOTAL",): 48 * GIB,
         ("MEMORY_AVAILABLE",): 164_500 * 16384,
+        ("MEMORY_ROOM",): 0,
         ("SWAP_TOTAL",): 8 * GIB,
         ("SWAP_USED",): 5 * GIB,
         ("SWAP_IN",): 2**33 * 16384,
@@ -86,6 +87,8 @@ def test_every_source_comes_through_the_children(through_children, values):
         ("PROCESSES_UNREADABLE",): 1,
         ("PROCESS_INSTANCES", "serve.py"): 1,
         ("PROCESS_MEMORY", "serve.py", "footprint"): 13 * GIB,
+        ("PROCESS_HELD", "serve.py", "footprint"): 13 * GIB,
+        ("PROCESS_HELD", "old\ufffd800", "footprint"): GIB,
         ("PROCESS_MEMORY", "serve.py", "npu"): 5 * GIB,
         ("PROCESS_INSTANCES", "old\ufffd800"): 1,
         ("PROCESS_MEMORY", "old\ufffd800", "footprint"): GIB,

@@ -44,6 +44,7 @@ def test_a_container_sees_its_limits_at_the_mount_and_they_bind_no_outsider(
     any_host, sensor, values, own, outside
 ):
     any_host.cgroup("/", limit=GIB, used=200 * MIB, cores=2, throttled=0.5)
+    any_host.memory(swap_total=0, swap_used=0)
     any_host.join("self", own)
     any_host.process(10, "inside", cgroup=own)
     any_host.process(11, "outside", cgroup=outside)
@@ -70,7 +71,9 @@ def test_a_name_gets_the_worst_of_its_members_and_their_ancestors(any_host, sens
     sample = processes.read(5)
     throttled = {key[1]: value for key, value in values(sample).items() if key[0] == "PROCESS_THROTTLED"}
     assert throttled == {"ollama": 0.4}
-    assert {use.subject: use.room_bytes for use in sample.uses if use.room_bytes} == {"ollama": GIB}
+    assert {use.subject: use.room_bytes for use in sample.uses if use.room_bytes} == {
+        "ollama": (1 + 7) * GIB
+    }  # With swap.
 
 
 @pytest.mark.parametrize(("periods", "share"), [(1, 0.02), (51, 1)])
@@ -86,4 +89,4 @@ def test_a_moved_process_has_its_new_room_after_the_next_scan(host, sensor):
     processes = sensor(host, "processes", top=0, names=("train.py",))
     assert processes.read(0).uses[0].room_bytes is None
     host.join(900, LLM)
-    assert processes.read(15).uses[0].room_bytes == 10 * GIB
+    assert processes.read(15).uses[0].room_bytes == (10 + 7) * GIB  # With swap.

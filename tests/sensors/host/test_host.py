@@ -15,6 +15,7 @@ def test_memory_use_includes_swap(host, sensor, values):
     assert values(sample) == {
         ("MEMORY_TOTAL",): 32 * GIB,
         ("MEMORY_AVAILABLE",): 20 * GIB,
+        ("MEMORY_ROOM",): 20 * GIB,
         ("SWAP_TOTAL",): 8 * GIB,
         ("SWAP_USED",): GIB,
     }

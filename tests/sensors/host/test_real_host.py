@@ -79,12 +79,14 @@ def test_children_are_followed_by_their_script_until_they_end(build, start, valu
     sample = processes.read(0)
     before = values(sample)
     assert before["PROCESS_INSTANCES", name] == 2
-    assert {pid for pid, _ in sample.uses[0].owners} == {first.pid, second.pid}
+    assert len(sample.uses[0].owners) == 2
 
     work(first)
     after = values(processes.read(0.5))
     memory = ("PROCESS_MEMORY", name, "rss" if sys.platform == "linux" else "footprint")
     assert after[memory] - before[memory] == pytest.approx(32 * MIB, rel=0.25)
+    held = ("PROCESS_HELD", name, "anonymous" if sys.platform == "linux" else "footprint")
+    assert after[held] - before[held] == pytest.approx(32 * MIB, rel=0.25)
     assert 0.15 < after["PROCESS_CPU", name] < 2
 
     first.kill()

@@ -15,10 +15,11 @@ def test_processes_of_one_name_are_summed(host, sensor, values):
     assert values(sample) == {
         ("PROCESS_INSTANCES", "ollama"): 2,
         ("PROCESS_MEMORY", "ollama", "rss"): 6 * GIB,
+        ("PROCESS_ROOM", "ollama"): 17 * GIB,
     }
     parts = sample.uses[0].parts
     assert (set(parts), sum(parts.values())) == ({(700, 100), (701, 100)}, 6 * GIB)
-    assert sample.uses == (MemoryUse("ollama", 6 * GIB, 10 * GIB, frozenset(parts), parts=parts),)
+    assert sample.uses == (MemoryUse("ollama", 6 * GIB, 17 * GIB, frozenset(parts), None, parts, "ollama"),)
     host.process(700, "ollama", cpu=21)
     host.process(701, "ollama", cpu=69)
     assert values(processes.read(5))["PROCESS_CPU", "ollama"] == 2
