@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import math
+import re
 from collections.abc import Callable, Collection, Hashable, Sequence
 from pathlib import Path
 
@@ -170,7 +171,7 @@ class LlmServers:
             name for name, watch in self._watches.items() if watch.endpoint or watch.target in self._named
         }
         canaries = (canary.name for canary in self._config(()).canaries)
-        name = endpoint.name(taken.union(each.removesuffix("-server") for each in canaries))
+        name = endpoint.name(taken.union(re.sub("-(server|requests)$", "", each) for each in canaries))
         if name not in self._watches:
             if len(self._watches) - len(self._named) >= MAX_DISCOVERED:
                 return None

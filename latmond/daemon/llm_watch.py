@@ -15,6 +15,7 @@ from latmond.llm.follow.complete import completed
 from latmond.llm.follow.ending import Ending
 from latmond.llm.follow.follower import Batch, Follower
 from latmond.llm.follow.source import source_of
+from latmond.llm.follow.unnamed import UnnamedRequests
 from latmond.llm.server import LlmServer
 from latmond.llm.target import LlmTarget
 from latmond.model.llm import LlmFailure, LlmReason, LlmState, ServerStatus
@@ -37,6 +38,7 @@ class ServerWatch:
         self._ending: Ending | None = None
         self._status: ServerStatus | None = None
         self._polled, self._loaded = asyncio.Event(), False
+        self._unnamed = UnnamedRequests()
 
     def attach(self, endpoint: Endpoint, ending: Ending) -> None:
         self.endpoint, self._ending, self.crashed_at = endpoint, ending, None
@@ -71,6 +73,7 @@ class ServerWatch:
                 self._loaded |= endpoint is self.endpoint and status.state is LlmState.LOADED
                 if not (self.follower and self.follower.gives_speeds):
                     self._apply(status.records)
+                self._apply(self._unnamed.on_polled(status))
             self.describe()
         finally:
             self._polled.set()
@@ -85,6 +88,10 @@ class ServerWatch:
             with suppress(TimeoutError):  # The first poll tells what the log may lack.
                 await asyncio.wait_for(self._polled.wait(), _FIRST_POLL_SECONDS)
         process = self.endpoint.process if self.endpoint else None
+        kind = process.kind if process else self._server.kind if self._server and self._status else None
+        if kind and not kind.log_names_models:
+            self._unnamed.hold(batch.new)
+            batch = Batch()
         self._apply(completed(batch.backlog, process, self._status, backlog=True), backlog=True)
         self._apply((*completed(batch.new, process, self._status), *([end] if end else [])))
         self.describe()
@@ -97,7 +104,7 @@ class ServerWatch:
 
     def describe(self) -> None:
         name = self.target.name
-        self._dispatcher.sources[name] = source_of(self.follower, self._status, local=self.planned.local)
+        self._dispatcher.sources[name] = source_of(self.follower, self._server, self._status)
         if self._server:
             self._dispatcher.urls[name] = self._server.target.url
 

@@ -18,7 +18,8 @@ Command = Callable[[], Awaitable[str | None]]
 """Gives the command line of the process that holds the server's port, if that can be seen."""
 
 PROMPT = "Go on counting up to 500, and write nothing else: " + " ".join(f"{n}," for n in range(1, 16))
-NAME_THE_LOG = "Send its output to a file, and name that file in `llm.log`."
+NAME_THE_LOG = "Send its output to a file. If latmond does not find that, name it with `llm.log`."
+RUN_BESIDE = "Run latmond on its machine."
 _FIXES = {
     Cause.ON_CPU: (
         "Restart the server, and if it stays on the CPU, check that its build supports your GPU and that "
@@ -81,9 +82,11 @@ class ServerKind:
     expiry_error: ClassVar[float] = 0.0
     """By how many seconds `LoadedModel.expires` can move although nobody used the model."""
     log_paths: ClassVar[tuple[str, ...]] = ()
-    """The log files that tell of its requests, below the home of the user who runs it."""
-    log_units: ClassVar[tuple[str, ...]] = ()
-    """The systemd units whose journals do."""
+    """Its logs of requests, or a folder of them, below the home of the user who runs it."""
+    logs_requests: ClassVar[bool] = False
+    """Its log is known to tell of its requests, even before one has been seen there."""
+    log_names_models: ClassVar[bool] = True
+    """False if its models share a log in which they cannot be told apart."""
     fixes: ClassVar[Mapping[Cause, str]] = _FIXES
     """One sentence of advice for each cause that lies in the server or its client."""
 

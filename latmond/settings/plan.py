@@ -120,7 +120,8 @@ def plan_canaries(loaded: Loaded) -> dict[Canary, float]:
             plan[canary] = extra.interval or usual
     targets = plan_llms(loaded)
     of_llms = [canary for target in targets for canary in target.canaries]
-    if taken := {canary.name for canary in of_llms} & {canary.name for canary in plan}:
+    names_of_llms = {canary.name for canary in of_llms} | {f"{target.name}-requests" for target in targets}
+    if taken := names_of_llms & {canary.name for canary in plan}:
         raise loaded.error("canaries", f"{min(taken)} is the name of an LLM server's canary")
     known = {key for c in (*plan, *of_llms) for key in (c.name, f"{c.device}/{c.name}")}
     # Where a server's model runs is known only once it has been probed.

@@ -55,7 +55,7 @@ def test_one_server_is_probed_and_another_only_watched(start, tmp_path):
     daemon.until(
         lambda m: m.all("llm_reachable") == [0, 0] and m.all("saturation_state", state="failing") == [1] * 3
     )
-    assert len(daemon.logged("server unreachable")) == 1
+    assert sorted(line["server"] for line in daemon.logged("server unreachable")) == ["llm", "quiet"]
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from latmond.cli.commands import baseline as baseline_command
 from latmond.core.units import GIB
 from latmond.engine.inputs import Configured, Polled, Requests
 from latmond.model.llm import LlmFailure, LlmReason, LlmState, LoadedModel, ServerStatus
@@ -206,3 +207,17 @@ def test_a_runner_s_crashes_are_counted_in_one_incident(box, tmp_path):
         box.tell(Exit(crashed=True, runner=True), ModelLoad("m"))
         box.run(2)
     assert [(each.kind, each.peak) for each in commands.incidents(tmp_path)] == [(Kind.SERVER_CRASH, 3)]
+
+
+def test_baseline_accept_says_that_it_ends_a_slowdown_of_requests(box, tmp_path, capsys, monkeypatch):
+    box.chat(30)
+    box.chat(8, ratio=2)
+    records = box.engine._requests.changed({})
+    monkeypatch.setattr(baseline_command, "_apply", lambda *_: records)
+    monkeypatch.setattr(baseline_command, "stored_folder", lambda *_: tmp_path)
+    for running, said in [(True, "Accepted: m on llm was slow."), (False, "Nothing is slower")]:
+        monkeypatch.setattr("latmond.store.lock.in_use", lambda _, running=running: running)
+        baseline_command.accept()
+        assert said in capsys.readouterr().out
+    other = replace(records[0], conditions=replace(records[0].conditions, recipe="n"))
+    assert baseline_command._current([*records, other]) == [*records, other]

@@ -242,9 +242,9 @@ def test_no_counters_give_a_negative_figure(readings):
 @pytest.mark.parametrize(
     ("routes", "command", "what", "remedy"),
     [
-        (FIRST, "llama-server", "counters", "`llm.log`"),
+        (FIRST, "llama-server", "counters", "`--log-file FILE`"),
         (llama_server(), "llama-server", "", "`--metrics`"),
-        (FIRST, "llama-server --sleep-idle-seconds 9", "", "keep it awake"),
+        (FIRST, "llama-server --sleep-idle-seconds 9", "", "judged, start it with `--log-file FILE`."),
         (counting("SGLang", 0, 0, 0) | {"/metrics": (404, {})}, None, "", "`--enable-metrics`"),
         (others(1)["Ollama"], None, "", "`llm.log`"),
         (others(1)["llama-swap"], None, "", "Upgrade"),

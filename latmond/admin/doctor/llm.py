@@ -43,12 +43,12 @@ def watched(
     return targets
 
 
-def _source(target: LlmTarget, status: ServerStatus | None) -> Source:
+def _source(target: LlmTarget, server: LlmServer | None = None, status: ServerStatus | None = None) -> Source:
     follower = Follower(target.log) if target.log else None
     if follower:
         follower.read(time.time())
         follower.close()
-    return source_of(follower, status, local=target.local)
+    return source_of(follower, server, status)
 
 
 def _source_notes(name: str, source: Source) -> list[Finding]:
@@ -63,7 +63,7 @@ async def examine_llms(targets: Sequence[LlmTarget]) -> tuple[list[dict[str, Any
     for target in targets:
         row: dict[str, Any] = {"server": target.name, "url": target.url}
         if not target.url:
-            source = _source(target, None)
+            source = _source(target)
             rows.append(row | {"state": None, "source": source.what})
             sources += _source_notes(target.name, source)
             continue
@@ -80,7 +80,7 @@ async def examine_llms(targets: Sequence[LlmTarget]) -> tuple[list[dict[str, Any
             findings.append(Finding(severity, f"{target.name} cannot be asked: {error}.", fix))
             continue
         models = [clean(model.name) for model in status.models]
-        source = _source(target, status)
+        source = _source(target, server, status)
         rows.append(
             row | {"state": status.state, "kind": status.kind, "models": models, "source": source.what}
         )

@@ -94,7 +94,7 @@ def analyze(
     plot: Annotated[Path | None, option("FILE", "Draw the series, as PNG, SVG or PDF.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Run the daemon's detectors over recorded series or a server's log. Exits with 1 on a finding."""
+    """Judge recorded series or a server's log. Exits with 1 on a finding."""
     from latmond.cli.views import analyze as series_view
     from latmond.cli.views import analyze_log as log_view
     from latmond.detect.latency.user_rules import LatencyOptions

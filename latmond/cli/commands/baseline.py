@@ -23,9 +23,15 @@ Which = Annotated[
 ]
 
 
+def _name(record: BaselineRecord) -> str:
+    """A server's requests have a baseline for each model."""
+    key = record.conditions
+    return f"{key.canary} ({key.recipe})" if "requests" in record.state else key.canary
+
+
 def _current(records: list[BaselineRecord]) -> list[BaselineRecord]:
     """The baseline that each canary used last."""
-    latest = {(record.conditions.device, record.conditions.canary): record for record in records}
+    latest = {(record.conditions.device, _name(record)): record for record in records}
     return [latest[key] for key in sorted(latest)]
 
 
@@ -79,7 +85,7 @@ def show(
     else:
         rows = (
             (
-                *(r.conditions.canary, r.conditions.device, format_duration(r.seconds)),
+                *(_name(r), r.conditions.device, format_duration(r.seconds)),
                 *("provisional" if r.provisional else "", r.conditions.power, r.conditions.software),
                 local_time(r.updated),
             )
@@ -101,7 +107,7 @@ def _apply(action: Literal["accept", "reset"], which: str | None, folder: Path) 
     records = commands.baselines(folder, warn)
     covered = [record for record in records if request.covers(record.conditions)]
     if which is not None and not (covered and (canary or device)):
-        names = ", ".join(f"{r.conditions.device}/{r.conditions.canary}" for r in _current(records))
+        names = ", ".join(sorted({f"{r.conditions.device}/{r.conditions.canary}" for r in records}))
         raise InputError(f"no baseline in {folder} is called '{which}'; there are {names or 'none'}")
     if covered:
         commands.apply_command(folder, request, warn)
@@ -110,11 +116,26 @@ def _apply(action: Literal["accept", "reset"], which: str | None, folder: Path) 
 
 @app.command()
 def accept(which: Which = None, state_dir: StateDir = None, config: ConfigFile = None) -> None:
-    """Accept the speed that was lost in an upgrade, so that it is no longer reported."""
-    losses = [r for r in _apply("accept", which, stored_folder(state_dir, config)) if r.regressed]
+    """Accept a loss of speed since an upgrade, or in a server's requests."""
+    from latmond.store.lock import in_use
+
+    covered = _apply("accept", which, folder := stored_folder(state_dir, config))
+    losses = [r for r in covered if r.regressed]
+    # A slowdown of requests lasts only while the daemon runs.
+    slow = [
+        r for r in covered if not r.regressed and r.state.get("requests", {}).get("slow") and in_use(folder)
+    ]
+    for r in slow:
+        server = r.conditions.canary.removesuffix("-requests")
+        print(
+            clean(
+                f"Accepted: {r.conditions.recipe} on {server} was slow. Its usual speed is learned afresh.",
+                1000,
+            )
+        )
     for r in losses:
         print(clean(f"Accepted: {r.conditions.device}/{r.conditions.canary} is {r.regression}.", 1000))
-    if not losses:
+    if not losses and not slow:
         print("Nothing is slower since an upgrade. To take today's speed as usual: latmond baseline reset")
 
 

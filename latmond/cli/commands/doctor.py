@@ -2,14 +2,19 @@
 
 import json
 import sys
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from latmond.cli.flags import AsJson, ConfigFile, load_settings, option
-from latmond.cli.state import canaries_paused
+from latmond.cli.state import canaries_paused, state_folder
+from latmond.core.errors import InputError
 from latmond.core.text import MESSAGE_LIMIT, clean
+
+if TYPE_CHECKING:
+    from latmond.settings.load import Loaded
 
 Capture = Annotated[
     Path | None, option("FILE", "Also save every sensor's raw inputs, without private names, to a new file.")
@@ -17,6 +22,21 @@ Capture = Annotated[
 Ramp = Annotated[
     bool, typer.Option("--ramp", help="Instead, measure how long each device takes to reach full speed.")
 ]
+
+
+def _slow_models(loaded: "Loaded") -> list[dict[str, str]]:
+    """Only the running daemon knows a model's usual speed. One that cannot be asked gives no note."""
+    from latmond.admin.doctor import Finding
+    from latmond.cli.client import StatusClient
+    from latmond.core.address import local_address
+    from latmond.workbench.predict.expected import slow_model_notes
+
+    try:
+        status = StatusClient(local_address(loaded.settings.web.listen_address)).status()
+        notes = list(slow_model_notes(status))
+    except (InputError, LookupError, TypeError, AttributeError):  # Another program may hold the port.
+        return []
+    return [Finding("note", clean(cause, MESSAGE_LIMIT), fix)._asdict() for cause, fix in notes]
 
 
 def doctor(
@@ -35,6 +55,7 @@ def doctor(
     from latmond.cli.views.doctor import render, render_ramps
     from latmond.cli.views.output import plain
     from latmond.settings.plan import sensor_options
+    from latmond.store.lock import in_use
 
     loaded = load_settings(ctx, config)
     if capture:  # First, so that it shows the machine's own work and not the canaries'.
@@ -42,11 +63,16 @@ def doctor(
         saved = clean(str(capture), MESSAGE_LIMIT)
         print(f"Saved {saved}. It is text: read it before you send it.", file=sys.stderr)
     state_dir = str(loaded.settings.state_dir) if "state_dir" in loaded.origins else None
+    daemon_runs = False
+    with suppress(InputError, OSError):
+        daemon_runs = in_use(state_folder(state_dir, config))
     with (
         canaries_paused("doctor", state_dir, config),
         Console(stderr=True).status("Reading sensors") as spinner,
     ):
         report = (measure_ramps if ramp else examine)(loaded, lambda step: spinner.update(plain(step)))
+    if daemon_runs and not ramp:
+        report["findings"] += _slow_models(loaded)
     if as_json:
         print(json.dumps(report, indent=2))
     else:

@@ -119,7 +119,7 @@ class Baseline:
 
     def record(self) -> BaselineRecord:
         state: dict[str, Any] = {phase: list(map(list, curve.points)) for phase, curve in self.curves.items()}
-        state["on_trial"] = bool(self.reference)
+        state["on_trial"], state["slow"] = bool(self.reference), bool(self.raised)
         seconds = self.reference.seconds * (self.regression or 1) if self.reference else self.seconds
         provisional = not self.learned or bool(self.reference and not self.regression)
         regressed = bool(self.regression)
@@ -176,6 +176,8 @@ class Baseline:
             self._start_afresh()
 
     def expire(self) -> None:
+        if self.raised:  # So that it is stored again, as no longer slow.
+            self.updated = math.nextafter(self.updated, math.inf)
         self._slowdowns = {phase: Slowdown() for phase in _PHASES}
 
     @property

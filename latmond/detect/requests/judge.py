@@ -14,6 +14,7 @@ __all__ = ["RequestJudge", "check_state"]
 
 MAX_MODELS = 16
 MAX_BASELINES = 32
+_SHALLOW_DEPTH = 8192  # Deeper requests say little about the start of a conversation.
 _IN_USE = 10  # A model's alarm ends once this many requests in a row were for others.
 
 
@@ -95,12 +96,13 @@ class RequestJudge:
         slow = baseline.observe(points, request.ended, disturbed)
         if point := points.get("decode"):
             learned = baseline.learned
+            shallow = learned and baseline.curves["decode"].points[0].depth <= _SHALLOW_DEPTH
             model.speed = replace(
                 model.speed,
                 depth=request.depth,
                 decode_tokens_per_second=1 / point.seconds,
                 usual_tokens_per_second=1 / baseline.curves["decode"].usual(point.depth) if learned else None,
-                shallow_tokens_per_second=1 / baseline.seconds if learned else None,
+                shallow_tokens_per_second=1 / baseline.seconds if shallow else None,
             )
         return slow
 

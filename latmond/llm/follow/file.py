@@ -1,6 +1,7 @@
 """Follows a log file through rotation and truncation."""
 
 import errno
+import glob
 import os
 import stat
 from contextlib import suppress
@@ -21,6 +22,16 @@ def _open(path: str) -> int:
             return descriptor
         os.close(descriptor)
     raise OSError(errno.EINVAL, "not a plain file", path)
+
+
+def _newest(path: str) -> str:
+    """In a folder such as LM Studio's, whose logs are called `2026-06/2026-06-19.1.log`. Else the path."""
+    if not os.path.isdir(path):
+        return path
+    for month in sorted(os.listdir(path), reverse=True):
+        if logs := glob.glob(os.path.join(glob.escape(os.path.join(path, month)), "*.log")):
+            return max(logs, key=os.path.getmtime)
+    raise FileNotFoundError(errno.ENOENT, "no log in this folder yet", path)
 
 
 class FileLog:
@@ -55,7 +66,7 @@ class FileLog:
 
     def _read(self, now: float) -> list[Line]:
         if self._file is None:
-            self._file = _open(self._path)
+            self._file = _open(_newest(self._path))
         if self._offset is None:
             self._jump(os.fstat(self._file).st_size - MAX_READ_BYTES)
             return [Line(text, None) for text in self._take(self._file)]
@@ -68,7 +79,7 @@ class FileLog:
             lines += self._take(self._file)  # Its writer may have moved on only just now.
             self.close()
             self._jump(0)
-            self._file = _open(self._path)
+            self._file = _open(_newest(self._path))
             lines += self._take(self._file)
         return [Line(text, now) for text in lines]
 
@@ -101,6 +112,6 @@ class FileLog:
     def _is_replaced(self, file: int) -> bool:
         """Only once the new file has something in it, since the writer may still hold the old one."""
         with suppress(OSError):
-            new, old = os.stat(self._path), os.fstat(file)
+            new, old = os.stat(_newest(self._path)), os.fstat(file)
             return new.st_size > 0 and not os.path.samestat(new, old) and old.st_size <= (self._offset or 0)
         return False

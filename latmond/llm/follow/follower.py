@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from latmond.llm.follow.file import FileLog
 from latmond.llm.follow.journal import JournalLog
+from latmond.llm.follow.manifests import owners_name
 from latmond.llm.logs import LogParser
 from latmond.llm.target import JOURNAL
 from latmond.model.requests import Record, Request
@@ -21,7 +22,7 @@ class Follower:
     """It does no I/O until it is read."""
 
     def __init__(self, log: str) -> None:
-        self.log, self.parser = log, LogParser()
+        self.log, self.parser = log, LogParser(owners_name)
         self.reader = JournalLog(log.removeprefix(JOURNAL)) if log.startswith(JOURNAL) else FileLog(log)
         self.is_open = False
         self.has_served = self.told_stop = False

@@ -14,8 +14,6 @@ from latmond.llm.discovery import Server
 from latmond.llm.target import JOURNAL
 from latmond.sensors.files import read_short
 
-_IN_HOME = {"Ollama": ".ollama/logs/server.log", "oMLX": ".omlx/logs/server.log"}
-
 
 class Place(NamedTuple):
     log: str
@@ -71,19 +69,20 @@ def _named(server: Server, procfs: Path | None) -> Place | None:
             folder = os.readlink(procfs / f"{server.pid}/cwd") if procfs else psutil.Process(server.pid).cwd()
             path = os.path.join(folder, path)
         return Place(path)
-    if known := _IN_HOME.get(server.kind.name):
-        # An earlier run may have left that file behind.
+    for known in server.kind.log_paths:
+        # An earlier run may have left a file behind.
         path = os.path.join(pwd.getpwuid(server.uid).pw_dir, known)
-        if os.stat(path).st_mtime >= psutil.Process(server.pid).create_time():
+        if os.path.isdir(path) or os.stat(path).st_mtime >= psutil.Process(server.pid).create_time():
             return Place(path)
     return None
 
 
 def locate(server: Server, procfs: Path | None) -> Place | None:
-    """Its standard error comes first, since only there do its last words surely arrive."""
+    """Its standard error comes first, since only there do its last words surely arrive. A server that
+    keeps a folder of logs writes its requests only there."""
     places = []
     for find in (_named, _output):
         with suppress(OSError, KeyError, psutil.Error, SystemError):
             if place := find(server, procfs):
                 places.append(place)
-    return max(places, key=lambda place: place.direct, default=None)
+    return max(places, key=lambda place: (os.path.isdir(place.log), place.direct), default=None)

@@ -3,7 +3,7 @@
 import re
 
 from latmond.llm.fields import number, rows, text
-from latmond.llm.kind import NAME_THE_LOG, Json, ServerKind
+from latmond.llm.kind import NAME_THE_LOG, RUN_BESIDE, Json, ServerKind
 from latmond.model.devices import DeviceKind
 from latmond.model.llm import LlmMode, LlmState, LoadedModel, ServerStatus
 from latmond.model.requests import Source
@@ -16,6 +16,7 @@ class FastFlowLm(ServerKind):
     name, path = "FastFlowLM", "/api/npu/status"
     programs, ports = ("flm",), (52625,)
     processes = programs
+    logs_requests = True
     probe_cost = "would wipe the one prompt that it caches"
 
     @staticmethod
@@ -37,7 +38,7 @@ class FastFlowLm(ServerKind):
         return self.loaded(models, version=version, running=running)
 
     def source(self, status: ServerStatus) -> Source:
-        return Source(remedy=NAME_THE_LOG)
+        return Source(remedy=NAME_THE_LOG if self.target.local else RUN_BESIDE)
 
     def request(self, model: LoadedModel) -> tuple[str, Json]:
         """With no temperature, which it would keep for everyone's later requests."""

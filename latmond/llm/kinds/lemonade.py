@@ -65,7 +65,6 @@ class Lemonade(ServerKind):
     name, path = "Lemonade", "/api/v1/health"
     programs, ports = ("lemonade*", "lemond"), (13305,)
     processes = ("llama-server", "flm", "ryzenai-server", "vllm*", "VLLM::*")
-    log_units = ("lemond.service", "lemonade-server.service")
     probe_cost = "could push one of your prompts out of its cache, and put off unloading the model"
     _stats: object = None
     _sleeps = False

@@ -90,7 +90,7 @@ class LlamaServer(ServerKind):
     programs, ports = ("llama-server", "llama", "llamafile*", "com.docker.llama-server"), (8080, 9931)
     processes = programs
     queue_keeps_awake = True
-    log_units = ("llama-server.service", "llama.cpp.service")
+    logs_requests = True
     fixes = _FIXES
     _router = False
     _command: str | None = None
@@ -163,12 +163,14 @@ class LlamaServer(ServerKind):
                 await self.with_queue(status, model)
 
     def source(self, status: ServerStatus) -> Source:
-        log = "start it with `--log-file` and name that file in `llm.log`"
+        log = "start it with `--log-file FILE`"
+        if not self.target.local:
+            log = f"run latmond on its machine and {log}"
         if self.traffic.counting:
             return Source("its counters, as means", f"To have each request judged, {log}.")
         if status.models and all(map(self._never_sleeps, status.models)):
-            return Source(remedy=f"Start it with `--metrics`, or to have each request judged, {log}.")
-        return Source(remedy=f"Reading its counters could keep it awake, so {log}.")
+            return Source(remedy=f"To have each request judged, {log}. For means alone, add `--metrics`.")
+        return Source(remedy=f"To have each request judged, {log}.")
 
     def cost_now(self, status: ServerStatus) -> str:
         """A free slot is not enough. By default any new request clears every idle slot, and what does not

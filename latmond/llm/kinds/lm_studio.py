@@ -33,6 +33,7 @@ class LmStudio(ServerKind):
     name, path = "LM Studio", "/api/v1/models"
     programs, ports = ("LM Studio*", "lm-studio*", "llmster"), (1234,)
     processes = programs  # Its own copies of node and llama-server go by its name.
+    log_paths, log_names_models = (".lmstudio/server-logs",), False
     fixes = _FIXES
     probe_cost = "could push one of your prompts out of its cache, and put off unloading the model"
     expiry_error = 2.0  # It gives the seconds that are left, not the time.
@@ -49,7 +50,8 @@ class LmStudio(ServerKind):
 
     def source(self, status: ServerStatus) -> Source:
         return Source(
-            remedy="Its routes tell no speeds, so set `mode` to `active` to have it probed instead."
+            remedy="Run latmond on its machine, turn on its verbose logging, and use a GGUF model: "
+            "only then does `~/.lmstudio/server-logs` give speeds."
         )
 
     def _model(self, row: Json, instance: Json) -> LoadedModel:

@@ -5,7 +5,7 @@ import re
 
 from latmond.llm.fields import number, part, rows, text, timestamp
 from latmond.llm.http import parse_json
-from latmond.llm.kind import NAME_THE_LOG, Connection, Json, ServerKind, chats_by_name
+from latmond.llm.kind import NAME_THE_LOG, RUN_BESIDE, Connection, Json, ServerKind, chats_by_name
 from latmond.model.devices import DeviceKind
 from latmond.model.llm import Completion, LlmError, LoadedModel, NoChatError, ServerStatus
 from latmond.model.requests import Source
@@ -26,7 +26,7 @@ _FIXES = {
     ),
     Cause.RELOADING: (
         "Have every client send the same `num_ctx`, or none and set `OLLAMA_CONTEXT_LENGTH`; if models take"
-        " turns, raise `OLLAMA_MAX_LOADED_MODELS`."
+        " turns, raise `OLLAMA_MAX_LOADED_MODELS`; if it unloads after each request, raise `keep_alive`."
     ),
     Cause.QUEUEING: (
         "Raise `OLLAMA_NUM_PARALLEL`, or turn off your client's background requests, such as those for "
@@ -40,7 +40,7 @@ class Ollama(ServerKind):
     name, path = "Ollama", "/api/ps"
     programs, ports = ("ollama*",), (11434,)
     processes = ("ollama*", "llama-server")
-    log_paths, log_units = (".ollama/logs/server.log",), ("ollama.service",)
+    log_paths, logs_requests = (".ollama/logs/server.log",), True
     fixes = _FIXES
     probe_cost = "would replace the prompt that it has cached, and put off unloading the model"
 
@@ -59,7 +59,7 @@ class Ollama(ServerKind):
         return self.loaded([self._model(row) for row in rows(reply, "models")], version=self._version)
 
     def source(self, status: ServerStatus) -> Source:
-        return Source(remedy=NAME_THE_LOG)
+        return Source(remedy=NAME_THE_LOG if self.target.local else RUN_BESIDE)
 
     def _model(self, row: Json) -> LoadedModel:
         size, on_gpu, expires = number(row, "size"), number(row, "size_vram"), timestamp(row, "expires_at")

@@ -23,7 +23,7 @@ class MlxLm(OpenAiCompatible):
     probe_cost = "loads the model that you name in place of any other, and takes a place in its prompt cache"
 
     def source(self, status: ServerStatus) -> Source:
-        return Source(remedy="It tells no speeds, so set `model` to have it probed instead.")
+        return Source(remedy="It tells no speeds. To have it probed, set its `url` and its `model`.")
 
     def prompt(self) -> str:
         """Always the same, since each new one would push another out of its cache."""

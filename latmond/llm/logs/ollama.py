@@ -1,7 +1,7 @@
 """Ollama's own lines. From 0.30 its log also holds llama-server's, which give the speeds."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, tzinfo
@@ -15,6 +15,7 @@ from latmond.model.requests import Exit, Record, Request
 _GENERATES = ("/api/chat", "/api/generate", "/completions", "/v1/messages", "/v1/responses")
 _EMBEDS = ("/embed", "/embeddings")
 _ACCESS = r'(\d{4}/\d\d/\d\d - \d\d:\d\d:\d\d) \| *(\d{3}) *\| *(\S{1,40}) *\|[^|]*\| *POST +"([^"?]*)'
+_NOT_CANCELLED = r"(?!.*cancel)"
 _DURATION = re.compile(rf"{NUMBER}(h|ms|m|s|ns|\D{{1,2}}s)")
 _SECONDS = {"h": 3600, "m": 60, "s": 1, "ms": 1e-3, "ns": 1e-9}
 
@@ -25,8 +26,10 @@ def _seconds(text: str) -> float:
 
 
 class Ollama:
-    def __init__(self, llama: LlamaCpp) -> None:
-        self._llama = llama
+    def __init__(self, llama: LlamaCpp, name_of: Callable[[str], str] | None) -> None:
+        self._llama, self._name_of = llama, name_of
+        self._digest = ""
+        """The latest runner's name, while no better one is known."""
         self.has_speeds = False
         self._version = ""
         self._zone: tzinfo | None = None
@@ -34,7 +37,7 @@ class Ollama:
         self._last_use: float | None = None
         self._timed: Request | None = None
         self._unanswered = 0
-        self._repeated = self._crashed = self._just_loaded = False
+        self._repeated = self._crashed = self._just_loaded = self._erred = False
 
     def rules(self) -> list[Rule]:
         return [
@@ -50,6 +53,8 @@ class Ollama:
             ('msg="llama', r'(?: runner|-server) terminated"(?! error="signal: killed)', self._crash),
             ('msg="post predict"', r".*(?:EOF|connection re)", self._crash),
             ('msg="prediction aborted, token repeat limit', "", self._repeats),
+            ('msg="Load failed"', _NOT_CANCELLED, self._error),
+            ("level=ERROR ", _NOT_CANCELLED, self._error),
         ]
 
     def _runner(self, line: Line) -> Runner:
@@ -73,7 +78,9 @@ class Ollama:
         yield from self.hold(self._llama.unheard())
         self._runner(line)
         blob, arguments = model_name(line.found[1]).removeprefix("sha256-"), line.found[2] or ""
-        runner = Runner(blob[:12], self._version, loading=True, fitted=" -ngl " not in arguments)
+        name = self._name_of(line.found[1]) if self._name_of else ""
+        self._digest = "" if name else blob[:12]
+        runner = Runner(name or self._digest, self._version, loading=True, fitted=" -ngl " not in arguments)
         if context := re.search(rf" (?:-c|--ctx-size) {COUNT}", arguments):
             runner.context = int(context[1])
         self._llama.embedded, self._crashed = self._llama.runners.put(blob, runner), False
@@ -90,7 +97,12 @@ class Ollama:
     def _named(self, line: Line) -> None:
         """The log has no `qwen3:8b`. The file's digest stays, since quantisations share a name."""
         runner = self._llama.embedded
-        if runner and runner.loading and runner.model and " " not in runner.model:
+        if (
+            runner
+            and runner.loading
+            and runner.model == self._digest != ""
+            and line.found[1].strip() != "n/a"
+        ):
             runner.model = f"{clean(model_name(line.found[1]), 40)} ({runner.model[:6]})"
 
     def _loaded(self, line: Line) -> Iterator[Record]:
@@ -112,7 +124,10 @@ class Ollama:
         yield from self._all_ended()
         if not self._crashed:
             yield Exit(crashed=True, runner=True)
-        self._crashed = True
+        self._crashed = self._erred = True
+
+    def _error(self, line: Line) -> None:
+        self._erred = True
 
     def _repeats(self, line: Line) -> None:
         self._repeated = True
@@ -147,7 +162,9 @@ class Ollama:
         yield from self.hold([*self._llama.flush(), *self._llama.unheard()])
         if path.endswith(_EMBEDS):
             return
-        timed, seconds, failed = self._timed, _seconds(duration), status.startswith("5")
+        # A request that its client cancels gets a 500 too, so a failure needs an error of its own.
+        timed, seconds, failed = self._timed, _seconds(duration), status.startswith("5") and self._erred
+        self._erred = False
         if timed and self._unanswered == 1 and not timed.overlapped:
             own = (timed.prefill_seconds or 0) + (timed.decode_seconds or 0)
             queued = None if self._just_loaded else max(0, seconds - own)
@@ -155,7 +172,14 @@ class Ollama:
         if timed:
             yield replace(timed, ended=ended, failed=failed, repeated=self._repeated)
         elif failed or (status == "200" and not self._llama.has_timed):
+            # Only a log that was read from the server's start shows that there is no other model.
+            model = self._llama.runners.only_model() if self._version else ""
             yield Request(
-                ended=ended, seconds=seconds, failed=failed, repeated=self._repeated, any_model=True
+                model,
+                ended=ended,
+                seconds=seconds,
+                failed=failed,
+                repeated=self._repeated,
+                any_model=not model,
             )
         self._timed, self._unanswered, self._repeated, self._just_loaded = None, 0, False, False

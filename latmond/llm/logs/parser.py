@@ -1,5 +1,7 @@
 """Reads any of the known logs, and tells which it was given."""
 
+from collections.abc import Callable
+
 from latmond.llm.logs.lines import Rules
 from latmond.llm.logs.llama_cpp import LlamaCpp
 from latmond.llm.logs.ollama import Ollama
@@ -8,11 +10,12 @@ from latmond.model.requests import Record, Request
 
 
 class LogParser:
-    def __init__(self) -> None:
+    def __init__(self, name_of: Callable[[str], str] | None = None) -> None:
+        """`name_of` gives the owner's name for the path of one of Ollama's files, or nothing."""
         self.format = ""
         """The name of the server whose lines were seen. Empty until then."""
         self._llama = LlamaCpp()
-        self._ollama = Ollama(self._llama)
+        self._ollama = Ollama(self._llama, name_of)
         self._timed = False
         formats = {
             "llama-server": self._llama.rules(),

@@ -46,6 +46,9 @@ class Runners:
             del self._known[next(iter(self._known))]
         return runner
 
+    def only_model(self) -> str:
+        return next(iter(self._known.values())).model if len(self._known) == 1 else ""
+
     def clear(self) -> None:
         self._known.clear()
 

@@ -45,10 +45,10 @@ def test_depth_and_noise_are_no_slowdown(seed):
 
 
 def test_a_slowdown_is_raised_never_learned_and_cleared(judge):
-    before = judge.baselines()[0].state
+    before = judge.baselines()[0].state["requests"]["decode"]
     assert causes(judge, chat(slower=2) * 10, gap=4000)[3:] == [Cause.UNKNOWN] * 297
     assert judge.verdict.slowdown_ratio == pytest.approx(2, rel=0.05)
-    assert judge.baselines()[0].state == before
+    assert judge.baselines()[0].state["requests"]["decode"] == before
     assert not judge.verdict.changed
     assert causes(judge, chat(5))[-1] is None
 
@@ -177,3 +177,19 @@ def test_state_is_bounded():
 def test_a_damaged_state_is_refused(saved):
     with pytest.raises(ValueError, match=r"speeds of requests|convert"):
         check_state({"requests": saved})
+
+
+@pytest.mark.parametrize(("start", "known"), [(1000, True), (30_000, False)])
+def test_the_speed_at_the_start_of_a_conversation_is_known_only_from_shallow_requests(start, known):
+    causes(judge := RequestJudge("llm"), chat(start=start))
+    speed = judge.speeds()["m"]
+    assert (bool(speed.usual_tokens_per_second), speed.shallow_tokens_per_second is not None) == (True, known)
+
+
+def test_a_slowdown_is_stored_until_it_expires(judge):
+    causes(judge, chat(slower=2))
+    [slow] = judge.baselines()
+    judge.expire()
+    [over] = judge.baselines()
+    assert [each.state["requests"]["slow"] for each in (slow, over)] == [True, False]
+    assert over.updated > slow.updated

@@ -50,6 +50,9 @@ def llm_statuses(_):
         for model in status.models[:1]:
             recogniser.kind.cost_now(await recogniser.kind.with_queue(status, model))
             await recogniser.kind.objection(model)
+        await recogniser.kind.read_requests(status)
+        recogniser.kind.source(status)
+        recogniser.kind.traffic.take()
 
     counters = {"requests_processing": 1, "tokens_predicted_total": 9, "tokens_predicted_seconds_total": 2}
     servers = [

@@ -181,3 +181,19 @@ def test_damaged_lines_raise_nothing_and_leak_no_folder(seed):
     records = read(damaged, object)
     assert records
     assert "/home" not in repr(records)
+
+
+def test_ollama_answers_a_cancelled_request_with_500_which_is_no_failure():
+    aborted = ollama('"aborting completion request due to client closing the connection"')
+    cancelled = ollama('"post predict" error="context canceled"').replace("INFO", "ERROR")
+    assert not read([*ollama_load(), *[access(status=500), aborted, cancelled] * 5])
+    failure = ollama('"error loading llama server" error="out of memory"').replace("INFO", "ERROR")
+    assert [each.failed for each in read([failure, access(status=500), access(status=500)])] == [True]
+
+
+@pytest.mark.parametrize(("inside", "shown"), [("Qwen3 8B", "Qwen3 8B (aaaa)"), ("n/a", "aaaa")])
+def test_ollama_names_a_model_from_its_file_and_gives_it_the_requests_while_it_is_alone(inside, shown):
+    first, *rest = ollama_load()
+    lines = [ollama('"Listening on 127.0.0.1:11434 (version 0.20.0)"'), first]
+    lines += [f"print_info: general.name     = {inside}", *rest, access(), *ollama_load("bbbb"), access()]
+    assert [(each.model, each.any_model) for each in read(lines)] == [(shown, False), ("", True)]
