@@ -14,6 +14,8 @@ _LINES: dict[Topic | Kind, tuple[str | None, str, str | None]] = {
     Topic.CANARY_STATE: ("canary", "canary {state}", None),
     Topic.CANARY_LEFT_OUT: ("canary", "canary left out", None),
     Topic.PRESSURE: (None, "host saturated", "host no longer saturated"),
+    Topic.COLLAPSE: ("subject", "memory about to run out", None),
+    Topic.SHORTAGE: ("subject", "memory nearly gone", "memory no longer short"),
     Topic.SENSOR_DOWN: ("sensor", "sensor down", "sensor up"),
     Topic.SERVER_DOWN: ("server", "server unreachable", "server reachable"),
     Topic.SERVER_SLOW: ("server", "server saturated", "server no longer saturated"),
@@ -55,6 +57,9 @@ def log_event(event: Event) -> None:
     )  # One more kill or crash.
     if event.change in (Change.BEGAN, Change.RESUMED) or again:
         level = logging.INFO if finding.state in _NO_TROUBLE else logging.WARNING
-        log.log(level, began.format(state=finding.state), **subject, **_details(finding))
+        details = _details(finding)
+        if finding.topic is Kind.OOM_KILL and event.memory and (held := event.memory.holders):
+            details["before"] = held
+        log.log(level, began.format(state=finding.state), **subject, **details)
     elif event.change is Change.ENDED and ended:
         log.info(ended, **subject)

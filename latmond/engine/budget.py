@@ -6,12 +6,12 @@ from typing import TypeVar
 
 from latmond.core.stats import clamp
 from latmond.core.units import MIB, format_size
+from latmond.engine.shortage import LOW_SHARE, host_room
 from latmond.model.devices import CPU
 from latmond.model.readings import Quantity, Values, value_of
 
 K = TypeVar("K")
 
-_RESERVED_SHARE = 0.05
 DUTY_SECONDS = 600.0
 """The duty budget holds as an average over this long."""
 REGULAR_SHARE = 2 / 3
@@ -73,9 +73,9 @@ def memory_shortage(values: Values, min_available: float, needed: float) -> str 
         value_of(values, Quantity.CGROUP_MEMORY_USED),
     )
     for where, total, left in (
-        ("the host", value_of(values, Quantity.MEMORY_TOTAL), value_of(values, Quantity.MEMORY_AVAILABLE)),
+        ("the host", value_of(values, Quantity.MEMORY_TOTAL), host_room(values)),
         ("latmond's cgroup", limit, None if limit is None or used is None else max(0, limit - used)),
     ):
-        if total and left is not None and left < min(min_available, _RESERVED_SHARE * total) + needed:
+        if total and left is not None and left < min(min_available, LOW_SHARE * total) + needed:
             return f"{where} has only {format_size(left)} of memory left"
     return None

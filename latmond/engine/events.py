@@ -1,31 +1,28 @@
 """Compares each snapshot with the last. Every event but those of a restart comes from here."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from latmond.engine.findings import findings
+from latmond.engine.growth import join_growth
+from latmond.engine.kills import KillTracker
+from latmond.engine.memory_summary import MemoryReport
+from latmond.engine.shortage import ShortageTracker
 from latmond.model.events import Change, Event, Finding, Topic
 from latmond.model.evidence import text
+from latmond.model.memory import Kill, Shortage, held_by_process
 from latmond.model.readings import HOST, Values, value_of
 from latmond.model.readings import Quantity as Q
-from latmond.model.records import Heartbeat, Kind, MemoryState
-from latmond.model.snapshot import Snapshot
+from latmond.model.records import Heartbeat, Incident, Kind, MemoryState
+from latmond.model.snapshot import LeakView, Snapshot
 from latmond.model.verdicts import State
 
 _LARGEST = 5
 _MISSING_SAMPLES = 12  # How long a leak is held to go on while no sample has its subject.
-_COUNTED = {Kind.OOM_KILL: "the kernel killed for lack of memory", Kind.GPU_RESET: "the driver reset the GPU"}
+_KILL_TOLD_SECONDS = 900.0
 _PRESSURE = Topic.PRESSURE, HOST, None
 
 _Key = tuple[Topic | Kind, str, str | None]
-
-
-def _sizes(values: Values) -> dict[str, float]:
-    sizes: dict[str, float] = defaultdict(float)
-    for (name, _), size in values.get(Q.PROCESS_MEMORY, {}).items():
-        sizes[name] += size
-    return sizes
 
 
 def _memory_state(values: Values) -> MemoryState:
@@ -35,7 +32,7 @@ def _memory_state(values: Values) -> MemoryState:
         value_of(values, Q.MEMORY_AVAILABLE),
         value_of(values, Q.SWAP_USED),
         sum(on_gpus.values()) if on_gpus else None,
-        dict(sorted(_sizes(values).items(), key=lambda item: -item[1])[:_LARGEST]),
+        dict(list(held_by_process(values).items())[:_LARGEST]),
     )
 
 
@@ -51,6 +48,41 @@ class EventSource:
         self._server_counts: dict[str, tuple[int, int]] = {}
         self._from_last_run: set[str] = set()
         """The counters that this run has yet to read."""
+        self._kills, self._shortages = KillTracker(), ShortageTracker()
+        self._shortage: Shortage | None = None
+        self._values: Values = {}
+        self._kill_events: list[Event] = []
+
+    def memory_report(
+        self, now: float, leaks: Sequence[LeakView], values: Values, incidents: Sequence[Incident]
+    ) -> MemoryReport:
+        """For the snapshot that `compare` will get, so that a kill is in the first one that could show it."""
+        if values is not self._values:
+            self._values, self._shortage = values, self._shortages.observe(now, values)
+            self._count_kills(now, values)
+        of_last_run = (
+            Kill(each.ended, each.evidence, None, each.memory)
+            for each in incidents
+            if each.kind is Kind.OOM_KILL and each.ended
+        )
+        kill = self._kills.latest or next(of_last_run, None)
+        recent = kill if kill and now - kill.timestamp < _KILL_TOLD_SECONDS else None
+        return MemoryReport(*join_growth(leaks, values), self._shortage, recent)
+
+    def _count_kills(self, now: float, values: Values) -> None:
+        count = value_of(values, Q.OOM_KILLS)
+        rise, unwatched = (0, False) if count is None else self._rise(HOST, count)
+        more = self._kills.observe(now, values, rise, self.memory, unwatched=unwatched)
+        if more is not None and (kill := self._kills.latest):
+            found = Finding(Kind.OOM_KILL, HOST, (text(kill.account),), size=more)
+            self._kill_events.append(Event(now, Change.BEGAN, found, kill.before))
+
+    def _rise(self, subject: str, count: float) -> tuple[float, bool]:
+        """Of a counter, and whether it was last read by the previous run."""
+        rise, unwatched = count - self.counters.get(subject, count), subject in self._from_last_run
+        self.counters = {**self.counters, subject: count}
+        self._from_last_run.discard(subject)
+        return rise, unwatched
 
     def restore(self, last: Heartbeat | None, boot: str | None) -> Iterator[Event]:
         """Takes over from the previous run, which may not have ended by choice."""
@@ -73,8 +105,10 @@ class EventSource:
             if change := self._change(before.get(key), finding):
                 yield Event(snapshot.timestamp, change, finding, _memory_state(snapshot.values))
         yield from self._of_servers(snapshot)
+        kills, self._kill_events = self._kill_events, []
+        yield from kills
         if sampled:
-            seen = {leak.subject for leak in snapshot.leaks}
+            seen = {leak.holder for leak in snapshot.leaks}
             self._missing = {subject: each for subject, each in self._missing.items() if subject not in seen}
             yield from self._counted(snapshot)
 
@@ -83,7 +117,7 @@ class EventSource:
         if key == _PRESSURE and snapshot.pressure and not snapshot.pressure.expected:
             self._findings[key] = finding  # The CPU's canaries have begun to show it.
             return None
-        if finding.topic is not Kind.LEAK or any(leak.subject == finding.subject for leak in snapshot.leaks):
+        if finding.topic is not Kind.LEAK or any(leak.holder == finding.subject for leak in snapshot.leaks):
             return snapshot.timestamp
         since, samples = self._missing.pop(finding.subject, (snapshot.timestamp, 0))
         if samples + sampled > _MISSING_SAMPLES:
@@ -110,36 +144,21 @@ class EventSource:
                 yield Event(snapshot.timestamp, Change.BEGAN, Finding(Topic.SERVER_RESTART, view.name))
 
     def _counted(self, snapshot: Snapshot) -> Iterator[Event]:
-        """Kills and resets, which show only as a counter that has risen."""
+        """Resets, which show only as a counter that has risen."""
         values = snapshot.values
-        counters = {device: count for (device,), count in values.get(Q.DEVICE_RESETS, {}).items()}
-        if (kills := value_of(values, Q.OOM_KILLS)) is not None:
-            counters[HOST] = kills
-        for subject, count in counters.items():
-            if (more := count - self.counters.get(subject, count)) > 0:
-                kind = Kind.OOM_KILL if subject == HOST else Kind.GPU_RESET
-                why = text(_COUNTED[kind] + self._circumstance(kind, subject, _sizes(values)))
-                yield Event(
-                    snapshot.timestamp, Change.BEGAN, Finding(kind, subject, (why,), size=more), self.memory
+        for (device,), count in values.get(Q.DEVICE_RESETS, {}).items():
+            more, unwatched = self._rise(device, count)
+            if more > 0:
+                why = text(
+                    "the driver reset the GPU" + (" while latmond was not running" if unwatched else "")
                 )
-        self.counters = {**self.counters, **counters}
-        self._from_last_run -= counters.keys()
+                reset = Finding(Kind.GPU_RESET, device, (why,), size=more)
+                yield Event(snapshot.timestamp, Change.BEGAN, reset, self.memory)
         if (memory := _memory_state(values)).total_bytes is not None:
             # A machine that is out of memory can hang the sensor of processes.
             self.memory = replace(
                 memory, largest_processes=memory.largest_processes or self.memory.largest_processes
             )
-
-    def _circumstance(self, kind: Kind, subject: str, sizes: Mapping[str, float]) -> str:
-        if subject in self._from_last_run:
-            return " while latmond was not running"
-        # Only root may read the kernel's log, which names the victim.
-        gone = [
-            name
-            for name, size in self.memory.largest_processes.items()
-            if sizes and sizes.get(name, 0) < size / 2
-        ]
-        return f", and {gone[0]} lost its memory then" if kind is Kind.OOM_KILL and gone else ""
 
     def end_all(self, now: float) -> Iterator[Event]:
         """Nothing is known of an incident once the daemon has stopped."""

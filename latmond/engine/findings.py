@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from latmond.engine.memory_summary import cache_words, shortage_words
 from latmond.engine.summary import best_diagnosis
 from latmond.model.devices import CPU
 from latmond.model.events import Finding, Topic
@@ -61,17 +62,25 @@ def _servers(snapshot: Snapshot) -> Iterator[Finding]:
             yield Finding(Kind.REGRESSION, view.name, (view.regression,), size=view.slowdown_ratio)
 
 
+def _memory(snapshot: Snapshot) -> Iterator[Finding]:
+    for found in snapshot.memory_findings:
+        evidence = (found.evidence, text(cache_words(found.cache))) if found.cache else (found.evidence,)
+        left = found.exhaustion_seconds
+        span = Span(snapshot.timestamp - found.evidence.other, snapshot.timestamp)
+        if found.collapsing:
+            yield Finding(Topic.COLLAPSE, found.subject, evidence, exhaustion_seconds=left)
+        yield Finding(
+            Kind.LEAK, found.subject, evidence, size=found.used_bytes, exhaustion_seconds=left, span=span
+        )
+    if shortage := snapshot.shortage:
+        yield Finding(Topic.SHORTAGE, shortage.where, (text(shortage_words(shortage)),))
+
+
 def findings(snapshot: Snapshot) -> Iterator[Finding]:
     yield from _canaries(snapshot)
     yield from _saturation(snapshot)
     for sensor in snapshot.sensors:
         if sensor.error:
             yield Finding(Topic.SENSOR_DOWN, sensor.name, (text(sensor.error),))
-    for leak in snapshot.leaks:
-        if leak.verdict.leaking and leak.verdict.evidence:
-            evidence, left = (leak.verdict.evidence,), leak.verdict.exhaustion_seconds
-            span = Span(snapshot.timestamp - leak.verdict.evidence.other, snapshot.timestamp)
-            yield Finding(
-                Kind.LEAK, leak.subject, evidence, size=leak.used_bytes, exhaustion_seconds=left, span=span
-            )
+    yield from _memory(snapshot)
     yield from _servers(snapshot)

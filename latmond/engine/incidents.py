@@ -104,7 +104,10 @@ class IncidentTracker:
                 seen, started=max(seen.started, math.nextafter(last.ended, math.inf))
             )
         if seen.ended:
-            return Change.CHANGED, replace(last, ended=seen.ended, peak=(last.peak or 0) + (seen.peak or 0))
+            # With no further kill, the news is who the victim was.
+            evidence = seen.evidence if seen.peak == 0 else last.evidence
+            peak = (last.peak or 0) + (seen.peak or 0)
+            return Change.CHANGED, replace(last, ended=seen.ended, peak=peak, evidence=evidence)
         return Change.RESUMED, _merged(last, seen)
 
     def _keep(self, incident: Incident) -> None:

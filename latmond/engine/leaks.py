@@ -1,23 +1,29 @@
 """Feeds one sensor's subjects to a leak detector each, with the room below the limit that it would hit."""
 
+from collections import deque
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from latmond.detect.leak.detector import LeakDetector
+from latmond.engine.caches import CacheTracker
+from latmond.engine.shortage import host_room
+from latmond.model.memory import Cache
 from latmond.model.readings import MemoryUse, Owner, Values, value_of
 from latmond.model.readings import Quantity as Q
-from latmond.model.records import LeakRecord
+from latmond.model.records import CacheRecord, LeakRecord
 from latmond.model.snapshot import LeakView
 
 # A subject that is missing from a sample, such as a process that left the top ten, keeps its history.
 _MISSING_SECONDS = 86_400.0
 _MAX_MISSING = 32
+_POOL_SAMPLES = 60
+_POOL_SHARE = 0.1
 
 
 def _room(use: MemoryUse, values: Values) -> float | None:
     if use.gpu and (headroom := value_of(values, Q.DEVICE_MEMORY_HEADROOM, use.gpu)) is not None:
         return headroom
-    rooms = (use.room_bytes, value_of(values, Q.MEMORY_AVAILABLE))
+    rooms = (use.room_bytes, host_room(values))
     return min((room for room in rooms if room is not None), default=None)
 
 
@@ -28,23 +34,42 @@ class _Part(NamedTuple):
     last: float
 
 
+class _Pools:
+    """Tells which pools of a subject have grown, since a while before its alarm."""
+
+    def __init__(self) -> None:
+        self._past: deque[Mapping[str, float]] = deque(maxlen=2)
+        self._samples = 0
+
+    def observe(self, pools: Mapping[str, float], *, leaking: bool) -> tuple[str, ...]:
+        if not self._past or (not leaking and self._samples % _POOL_SAMPLES == 0):
+            self._past.append(pools)
+        self._samples += 1
+        gains = {pool: max(0, size - self._past[0].get(pool, 0)) for pool, size in pools.items()}
+        return tuple(pool for pool, gain in gains.items() if gain > _POOL_SHARE * sum(gains.values()))
+
+
 class _Subject(NamedTuple):
     use: MemoryUse
     detector: LeakDetector
     parts: Mapping[Owner, _Part]
     last_at: float
+    pools: _Pools
+    cache: CacheTracker | None = None
 
 
 def _afresh(use: MemoryUse, now: float, detector: LeakDetector | None = None) -> _Subject:
     parts = {owner: _Part(size, size) for owner, size in use.parts.items()}
-    return _Subject(use, detector or LeakDetector(), parts, now)
+    return _Subject(use, detector or LeakDetector(), parts, now, _Pools())
 
 
 def _restored(record: LeakRecord) -> _Subject:
     """Its size is never shown, since it counts as missing until a sample has it."""
     use = MemoryUse(record.subject, 0, owners=frozenset(record.owners))
     parts = {owner: _Part(first, last) for owner, first, last in record.parts}
-    return _Subject(use, LeakDetector.restore(record.state, record.last_at), parts, record.last_at)
+    detector = LeakDetector.restore(record.state, record.last_at)
+    cache = CacheTracker(record.cache) if record.cache else None
+    return _Subject(use, detector, parts, record.last_at, _Pools(), cache)
 
 
 def _carry_on(use: MemoryUse, now: float, known: _Subject) -> _Subject:
@@ -55,7 +80,7 @@ def _carry_on(use: MemoryUse, now: float, known: _Subject) -> _Subject:
     if dominant_left or (owners and use.owners.isdisjoint(owners)):
         return _afresh(use, now)
     if not before:
-        return _afresh(use, now, known.detector)
+        return _afresh(use, now, known.detector)._replace(pools=known.pools, cache=known.cache)
     arrived = sum(size for owner, size in use.parts.items() if owner not in before)
     # Not their last size, or workers that each grow and end would add up to a leak.
     if change := arrived - sum(part.first for part in gone):
@@ -64,13 +89,29 @@ def _carry_on(use: MemoryUse, now: float, known: _Subject) -> _Subject:
         owner: _Part(before[owner].first if owner in before else size, size)
         for owner, size in use.parts.items()
     }
-    return _Subject(use, known.detector, parts, now)
+    # A process that comes or goes brings or takes a model, so the memory must settle again.
+    cache = known.cache
+    if cache and use.owners != owners:
+        cache = CacheTracker(CacheRecord(from_start=False))
+    return _Subject(use, known.detector, parts, now, known.pools, cache)
+
+
+def _observe(subject: _Subject, now: float, room: float | None) -> LeakView:
+    use = subject.use
+    verdict = subject.detector.observe(now, use.used_bytes, room)
+    cache: Cache | None = None
+    if subject.cache and use.cache_bytes:
+        cache = subject.cache.observe(now, use.used_bytes, use.cache_bytes, room)
+    pools = subject.pools.observe(use.pools, leaking=verdict.leaking)
+    return LeakView(use.subject, use.used_bytes, verdict, False, use.process, use.gpu, pools, cache)
 
 
 class LeakTracker:
     def __init__(self, stored: Iterable[LeakRecord] = ()) -> None:
         self._present: list[_Subject] = []
         self._missing = [_restored(record) for record in stored]
+        self._views: list[LeakView] = []
+        self._watching = False
 
     def observe(self, uses: Iterable[MemoryUse], now: float, values: Values) -> None:
         recent = (each for each in self._missing if 0 <= now - each.last_at <= _MISSING_SECONDS)
@@ -81,13 +122,17 @@ class LeakTracker:
         ]
         missing = sorted(known.values(), key=lambda each: (each.detector.verdict.leaking, each.last_at))
         self._missing = missing[-_MAX_MISSING:]
-        for each in self._present:
-            each.detector.observe(now, each.use.used_bytes, _room(each.use, values))
+        self._present = [self._with_cache(each) for each in self._present]
+        self._views = [_observe(each, now, _room(each.use, values)) for each in self._present]
+        self._watching = True
+
+    def _with_cache(self, subject: _Subject) -> _Subject:
+        if subject.cache or not subject.use.cache_bytes:
+            return subject
+        return subject._replace(cache=CacheTracker(CacheRecord(from_start=self._watching)))
 
     def views(self) -> list[LeakView]:
-        return [
-            LeakView(each.use.subject, each.use.used_bytes, each.detector.verdict) for each in self._present
-        ]
+        return self._views
 
     def records(self, sensor: str) -> list[LeakRecord]:
         return [
@@ -98,6 +143,7 @@ class LeakTracker:
                 last_at,
                 detector.state(),
                 tuple((owner, *part) for owner, part in parts.items()),
+                cache.record() if cache else None,
             )
-            for use, detector, parts, last_at in (*self._present, *self._missing)
+            for use, detector, parts, last_at, _, cache in (*self._present, *self._missing)
         ]

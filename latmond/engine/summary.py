@@ -1,17 +1,26 @@
 """Puts the host's verdict into plain words."""
 
-import math
 from collections.abc import Sequence
+from dataclasses import replace
 
-from latmond.core.units import format_duration, format_size
+from latmond.engine.memory_summary import MemoryReport, memory_at_ease, memory_trouble
 from latmond.engine.states import host_state
 from latmond.model.evidence import Evidence
-from latmond.model.llm import BACKEND
-from latmond.model.readings import HOST, Quantity, Values, value_of
-from latmond.model.snapshot import CanaryView, LeakView, LlmView, Summary
+from latmond.model.llm import BACKEND, LlmState
+from latmond.model.readings import Values
+from latmond.model.snapshot import CanaryView, LlmView, Summary
 from latmond.model.verdicts import SERVER_CAUSES, Cause, Diagnosis, Signal, State
 
 _USUAL_RATIO = 1.1
+_PAUSED = "No verdict on speed: canaries are paused"
+_HEADLINES = {
+    State.LEARNING: "Learning",
+    State.HEALTHY: "Healthy",
+    State.BUSY: "Busy",
+    State.SATURATED: "Slow",
+    State.FAILING: "A canary is failing",
+    State.PAUSED: "No verdict",
+}
 _BY_REQUESTS = {
     State.HEALTHY: "The requests to this machine's LLM servers run at their usual speed.",
     State.LEARNING: "Still learning the usual speed of the requests to this machine's LLM servers.",
@@ -58,7 +67,7 @@ def _speed(state: State, canaries: Sequence[CanaryView], pressure: tuple[Evidenc
     if state is State.FAILING:
         return f"Failing: {', '.join(map(_name, worst))} ({worst[0].evidence[0]})."
     if state is State.PAUSED:
-        return f"No verdict on speed: canaries are paused because {worst[0].evidence[0]}."
+        return f"{_PAUSED} because {worst[0].evidence[0]}."
     if state is State.LEARNING:
         return f"Still learning this machine's usual speed ({worst[0].evidence[0]})."
     caveats = ["the baseline is still young"] if any(view.verdict.provisional for view in worst) else []
@@ -68,39 +77,49 @@ def _speed(state: State, canaries: Sequence[CanaryView], pressure: tuple[Evidenc
     return "This machine runs at its usual speed" + (f" ({'; '.join(caveats)})." if caveats else ".")
 
 
-def _memory(leaks: Sequence[LeakView], values: Values) -> str:
-    if leaking := [view for view in leaks if view.verdict.leaking]:
-        # A process explains the host's growth, so it comes first.
-        first = min(
-            leaking, key=lambda view: (view.subject == HOST, view.verdict.exhaustion_seconds or math.inf)
-        )
-        who = "the host's use" if first.subject == HOST else first.subject
-        text = f"Memory is leaking: {who} {first.verdict.evidence}"
-        if first.verdict.exhaustion_seconds is not None:
-            text += f", and memory runs out in about {format_duration(first.verdict.exhaustion_seconds)}"
-        others = [view.subject for view in leaking if view is not first and view.subject != HOST]
-        return text + (f". Also growing: {', '.join(others)}." if others else ".")
-    total, available = value_of(values, Quantity.MEMORY_TOTAL), value_of(values, Quantity.MEMORY_AVAILABLE)
-    if total is None or available is None:
-        return "The host's memory cannot be read."
-    judged = any(view.verdict.growth_bytes_per_second is not None for view in leaks)
-    trend = "no leak is seen" if judged else "it is too early to tell a leak"
-    return f"{format_size(available)} of {format_size(total)} of memory is available, and {trend}."
+def _speed_headline(state: State, servers: Sequence[LlmView]) -> str | None:
+    """If a server is down, or something is slow or failing."""
+    failing = [view for view in servers if view.failing]
+    if down := [view.name for view in failing if view.state is LlmState.UNREACHABLE]:
+        return f"The LLM server {down[0]} is down"
+    if failing and state is State.FAILING:
+        return f"The LLM server {failing[0].name} is failing"
+    return _HEADLINES[state] if state in (State.SATURATED, State.FAILING) else None
+
+
+def _with_memory(summary: Summary, servers: Sequence[LlmView], memory: MemoryReport, now: float) -> Summary:
+    """Adds the headline. No finding may hide under a calm one."""
+    of_speed = _speed_headline(summary.state, servers)
+    if not (trouble := list(memory_trouble(memory, now))):
+        calm = "Slower since an upgrade" if summary.finding else _HEADLINES[summary.state]
+        return replace(summary, headline=of_speed or calm, finding=summary.finding or bool(of_speed))
+    headline = trouble[0][0]
+    first = bool(memory.shortage or memory.kill or memory.findings[0].collapsing or not of_speed)
+    return replace(
+        summary,
+        speed=summary.speed.replace(_PAUSED, "Canaries are paused"),
+        memory=" ".join(sentence for _, sentence in trouble),
+        finding=True,
+        headline=headline if first else f"{of_speed}, and {headline.lower()}",
+        memory_finding=True,
+        memory_first=first,
+    )
 
 
 def host_summary(
     canaries: Sequence[CanaryView],
     pressure: tuple[Evidence, ...],
     of_pressure: Diagnosis | None,
-    leaks: Sequence[LeakView],
+    memory: MemoryReport,
     values: Values,
     servers: Sequence[LlmView],
+    now: float,
 ) -> Summary:
     of_host = host_state((view.state for view in canaries), of_pressure)
     state = host_state([of_host, *(view.verdict for view in servers if view.verdict)], None)
     diagnosis = best_diagnosis([view for view in canaries if view.state is state], of_pressure)
     said = {each.topic for each in pressure}
-    finding = state in (State.SATURATED, State.FAILING) or any(view.verdict.leaking for view in leaks)
+    finding = state in (State.SATURATED, State.FAILING)
     speed = _speed(of_host, canaries, pressure) if state is of_host else _BY_REQUESTS.get(state, "")
     if slow := [(view, view.diagnosis) for view in servers if view.diagnosis and view.verdict is state]:
         view, why = slow[0]
@@ -125,4 +144,6 @@ def host_summary(
         since = f"Since an upgrade, {_name(canary)} is {loss}."
         speed = since if state is State.HEALTHY else f"{speed} {since}"
     further = tuple(each for each in diagnosis.evidence if each.topic not in said) if diagnosis else ()
-    return Summary(state, speed, _memory(leaks, values), finding or bool(losses), diagnosis, further)
+    at_ease = memory_at_ease(memory.leaks, values)
+    summary = Summary(state, speed, at_ease, finding or bool(losses), diagnosis, further)
+    return _with_memory(summary, servers, memory, now)

@@ -6,6 +6,7 @@ from typing import Any
 from latmond import __version__
 from latmond.core.text import clean
 from latmond.model.devices import devices_in
+from latmond.model.memory import GPU_POOLS, MAPPED, Cache, MemoryFinding, held_by_process
 from latmond.model.readings import Quantity as Q
 from latmond.model.readings import Values, value_of
 from latmond.model.records import Incident
@@ -18,6 +19,7 @@ Json = dict[str, Any]
 _MEMORY = {
     "total_bytes": Q.MEMORY_TOTAL,
     "available_bytes": Q.MEMORY_AVAILABLE,
+    "room_bytes": Q.MEMORY_ROOM,
     "swap_total_bytes": Q.SWAP_TOTAL,
     "swap_used_bytes": Q.SWAP_USED,
     "pressure_level": Q.MEMORY_PRESSURE_LEVEL,
@@ -39,6 +41,7 @@ _DEVICE = {
 }
 _PROCESS = {
     "memory_bytes": Q.PROCESS_MEMORY,
+    "held_pools_bytes": Q.PROCESS_HELD,
     "cpu_cores": Q.PROCESS_CPU,
     "engine_seconds": Q.PROCESS_ENGINE,
     "device_open": Q.PROCESS_DEVICE_OPEN,
@@ -70,8 +73,41 @@ def device_rows(values: Values) -> list[Json]:
 
 
 def process_rows(values: Values) -> list[Json]:
-    rows = [{"process": name, **row} for name, row in _by_first_label(values, _PROCESS).items()]
-    return sorted(rows, key=lambda row: -max(row.get("memory_bytes", {}).values(), default=0))
+    held = held_by_process(values)
+    rows = [
+        {"process": name, **row, **_known(held_bytes=held.get(name))}
+        for name, row in _by_first_label(values, _PROCESS).items()
+    ]
+    # A server whose model is mapped holds little, and is still the one to show.
+    return sorted(rows, key=lambda row: -row.get("held_bytes", 0) - (_mapped(row) or 0))
+
+
+def _mapped(row: Json) -> float | None:
+    size: float | None = (row.get("memory_bytes", {}) | row.get("held_pools_bytes", {})).get(MAPPED)
+    return size
+
+
+def size_columns(rows: list[Json]) -> dict[str, dict[str, float]]:
+    """By header and process: all that it holds, the parts that lie elsewhere, and its mapped files apart."""
+    columns: dict[str, dict[str, float]] = {}
+    for row in rows:
+        pools = row.get("memory_bytes", {}) | row.get("held_pools_bytes", {})
+        parts = {pool.upper(): pools.get(pool) for pool in (*GPU_POOLS, "npu")}
+        sizes = {"Holds": row.get("held_bytes"), **parts, "Swap": pools.get("swap") or None}
+        for header, size in (sizes | {"Mapped": _mapped(row) or None}).items():
+            columns.setdefault(header, {}).update({} if size is None else {row["process"]: size})
+    return {header: column for header, column in columns.items() if column}
+
+
+def _cache(cache: Cache | None) -> Json | None:
+    return _known(**vars(cache) | {"steps": None}) if cache else None
+
+
+def _memory_finding(found: MemoryFinding) -> Json:
+    return _known(
+        **vars(found)
+        | {"pools": [*found.pools], "evidence": str(found.evidence), "cache": _cache(found.cache)}
+    )
 
 
 def diagnosis_json(diagnosis: Diagnosis | None) -> Json | None:
@@ -177,7 +213,7 @@ def incident_json(incident: Incident) -> Json:
 
 
 def status_of(snapshot: Snapshot) -> Json:
-    values = snapshot.values
+    values, kill = snapshot.values, snapshot.kill
     return _known(
         version=__version__,
         timestamp=snapshot.timestamp,
@@ -192,10 +228,14 @@ def status_of(snapshot: Snapshot) -> Json:
             _known(
                 subject=v.subject,
                 used_bytes=v.used_bytes,
+                cache=_cache(v.cache),
                 **vars(v.verdict) | {"evidence": str(v.verdict.evidence or "")},
             )
             for v in snapshot.leaks
         ],
+        memory_findings=[_memory_finding(found) for found in snapshot.memory_findings],
+        shortage=snapshot.shortage and _known(**vars(snapshot.shortage)),
+        kill=kill and _known(**vars(kill) | {"before": _known(**asdict(kill.before))}),
         devices=device_rows(values),
         processes=process_rows(values),
         processes_unreadable=value_of(values, Q.PROCESSES_UNREADABLE),

@@ -15,6 +15,8 @@ class Topic(StrEnum):
     ALERT = "alert"
     CANARY_STATE = "canary_state"
     CANARY_LEFT_OUT = "canary_left_out"
+    COLLAPSE = "collapse"
+    SHORTAGE = "shortage"
     PRESSURE = "pressure"
     SENSOR_DOWN = "sensor_down"
     SERVER_DOWN = "server_down"

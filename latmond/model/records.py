@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Literal
 
+from latmond.core.units import format_size
 from latmond.model.probes import digest
 from latmond.model.readings import Owner
 
@@ -35,6 +36,11 @@ class MemoryState:
     swap_used_bytes: float | None = None
     gpu_used_bytes: float | None = None
     largest_processes: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def holders(self) -> str:
+        largest = sorted(self.largest_processes.items(), key=lambda item: -item[1])[:3]
+        return ", ".join(f"{name} held {format_size(size)}" for name, size in largest)
 
 
 @dataclass(frozen=True)
@@ -117,6 +123,16 @@ class BaselineRecord:
 
 
 @dataclass(frozen=True)
+class CacheRecord:
+    from_start: bool
+    """latmond saw the process start, and so with empty caches."""
+    settled_bytes: float | None = None
+    """What it held once it had loaded."""
+    steps: tuple[tuple[float, float], ...] = ()
+    """When it grew, in monotonic seconds, and by how much."""
+
+
+@dataclass(frozen=True)
 class LeakRecord:
     sensor: str
     subject: str
@@ -126,6 +142,7 @@ class LeakRecord:
     state: Mapping[str, Any]
     parts: tuple[tuple[Owner, float, float], ...] = ()
     """Each process, with its bytes when first and when last seen."""
+    cache: CacheRecord | None = None
 
 
 @dataclass(frozen=True)

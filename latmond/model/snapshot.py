@@ -9,6 +9,7 @@ from latmond.core.text import clean
 from latmond.model.alerts import Alert
 from latmond.model.evidence import Evidence
 from latmond.model.llm import MAX_MODELS, Completion, LlmMode, LlmReason, LlmState, LoadedModel, ServerStatus
+from latmond.model.memory import Cache, Kill, MemoryFinding, Shortage
 from latmond.model.probes import PlannedCanary, Probe, Reason
 from latmond.model.readings import Values
 from latmond.model.records import BaselineRecord, Incident, Kind
@@ -153,6 +154,16 @@ class LeakView:
     verdict: LeakVerdict
     collapsing: bool = False
     """It grows so fast that memory runs out within a minute or so."""
+    process: str | None = None
+    gpu: str | None = None
+    pools: tuple[str, ...] = ()
+    """Those of its own that have grown lately."""
+    cache: Cache | None = None
+
+    @property
+    def holder(self) -> str:
+        """The subject of its finding. A process that is named like the host or a GPU keeps its suffix."""
+        return self.subject if not self.process or self.subject.endswith(" (process)") else self.process
 
 
 @dataclass(frozen=True)
@@ -172,11 +183,16 @@ class Summary:
     speed: str
     memory: str
     finding: bool
-    """Something is saturated, failing, leaking or slower since an upgrade."""
+    """Something is saturated, failing, slower since an upgrade, or wrong with memory."""
     diagnosis: Diagnosis | None = None
     """Of the worst of what is busy or saturated."""
     further_evidence: tuple[Evidence, ...] = ()
     """That of the diagnosis, without what `speed` says already."""
+    headline: str = ""
+    """The worst thing that is true, in a few words."""
+    memory_finding: bool = False
+    memory_first: bool = False
+    """The headline is about memory."""
 
 
 @dataclass(frozen=True)
@@ -216,5 +232,10 @@ class Snapshot:
     pressure: Diagnosis | None = None
     """The cause of the host's pressure stalls, which count whether or not a canary shows them."""
     pressure_span: Span | None = None
+    memory_findings: tuple[MemoryFinding, ...] = ()
+    """Worst first."""
+    shortage: Shortage | None = None
+    kill: Kill | None = None
+    """While it is recent."""
     alerts: tuple[Alert, ...] = ()
     """Those that fire."""

@@ -96,7 +96,7 @@ def status(
     cert_file: Annotated[Path | None, _file("A client certificate.")] = None,
     key_file: Annotated[Path | None, _file("Its key, if that is in another file.")] = None,
 ) -> None:
-    """Ask a running daemon for its verdict. Exits with 1 on a finding, such as saturation or a leak."""
+    """Ask a running daemon for its verdict. Exits with 1 on a finding, such as a leak or a slowdown."""
     from rich.console import Console
 
     from latmond.cli.client import StatusClient, tls_context

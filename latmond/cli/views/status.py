@@ -12,7 +12,7 @@ from latmond.core.errors import InputError
 from latmond.core.text import describe
 from latmond.core.units import format_duration, format_rate, format_size
 from latmond.export import servers
-from latmond.export.status import Json
+from latmond.export.status import Json, size_columns
 from latmond.model.devices import DeviceKind
 from latmond.workbench.predict.expected import slow_model_notes
 
@@ -62,6 +62,10 @@ def _size_in(key: str, pool: str, row: Json) -> str | None:
     return _field(pool, format_size)(row.get(key, {}))
 
 
+def _size_of(column: dict[str, float], row: Json) -> str | None:
+    return _field(row["process"], format_size)(column)
+
+
 _CANARIES: Columns = {
     "<Canary": itemgetter("canary"),
     "Device": itemgetter("device"),
@@ -91,8 +95,9 @@ _SPEEDS: Columns = {
     ">From cache": _field("cache_ratio", "{:.0%}".format),
 }
 _LEAKS: Columns = {
-    "Leaking": lambda row: plain(row["subject"], "red"),
+    "Growing": lambda row: plain(row["subject"], "red"),
     ">Holds": lambda row: format_size(row["used_bytes"]),
+    "Fills": _field("pools", ", ".join),
     ">Growth": _field("growth_bytes_per_second", lambda rate: f"{format_size(rate * 3600)}/h"),
     ">Runs out in": _field("exhaustion_seconds", format_duration),
 }
@@ -122,8 +127,7 @@ def _processes(rows: list[Json]) -> tuple[Columns, list[Json]]:
         or (row in busiest and row.get("cpu_cores", 0) >= 0.1)
         or any(device.startswith(DeviceKind.NPU) for device in row.get("device_open", ()))
     ]
-    pools = [pool for row in shown for pool in row.get("memory_bytes", {})]
-    sizes = {f">{plain(pool.upper())}": partial(_size_in, "memory_bytes", pool) for pool in pools}
+    sizes = {f">{header}": partial(_size_of, column) for header, column in size_columns(shown).items()}
     cores = _field("cpu_cores", "{:.2f}".format)
     return {"Process": _process, **sizes, ">CPU cores": cores, "Device time": _device_time}, shown
 
@@ -179,18 +183,22 @@ def _servers(status: Json) -> Iterator[RenderableType]:
 
 
 def _parts(status: Json) -> Iterator[RenderableType]:
-    verdict, leaking = status["verdict"], [row for row in status["leaks"] if row["leaking"]]
+    verdict = status["verdict"]
+    memory = plain(verdict["memory"], "bold red" if verdict.get("memory_finding") else "")
+    if verdict.get("memory_first"):
+        yield memory
     yield plain(verdict["speed"], f"bold {_COLOURS.get(verdict['state'], '')}")
     if why := verdict.get("diagnosis"):
         further = "; ".join(verdict.get("further_evidence", ()))
         yield plain(f"Cause: {why['cause'].replace('_', ' ')}{f' ({further})' if further else ''}.")
         yield plain(why["advice"])
-    yield plain(verdict["memory"], "bold red" if leaking else "")
+    if not verdict.get("memory_first"):
+        yield memory
     pools = [row | {"pool": pool} for row in status["devices"] for pool in row.get("memory_used_bytes", ())]
     yield from _table(_CANARIES, status["canaries"])
     yield from _servers(status)
     for columns, rows in (
-        (_LEAKS, leaking),
+        (_LEAKS, status.get("memory_findings", [])),
         (_DEVICES, status["devices"]),
         (_POOLS, pools),
         _processes(status["processes"]),

@@ -9,12 +9,13 @@ from latmond.detect.latency.detector import RATIO_WINDOW
 from latmond.export.page.chart import chart
 from latmond.export.page.markup import ago, badge, bar, card, figures, prose, shown, table, tag
 from latmond.export.servers import notes, speed_sentence, trouble
-from latmond.export.status import Json, device_rows, diagnosis_json, llm_row, process_rows
+from latmond.export.status import Json, device_rows, diagnosis_json, llm_row, process_rows, size_columns
 from latmond.model.evidence import in_words
+from latmond.model.memory import MemoryFinding
 from latmond.model.readings import HOST, Values, value_of
 from latmond.model.readings import Quantity as Q
 from latmond.model.records import Incident, Kind
-from latmond.model.snapshot import CanaryView, LeakView, Snapshot
+from latmond.model.snapshot import CanaryView, Snapshot
 from latmond.model.verdicts import State
 
 _LARGEST, _BUSIEST, _INCIDENTS = 5, 3, 8
@@ -112,18 +113,20 @@ def _pool(name: str, used: float, limit: float | None) -> Element:
     return tag("div.pool", tag("div.row", tag("span", name), tag("span", format_size(used), of)), filled)
 
 
-def _leak(view: LeakView) -> Element:
+def _leak(view: MemoryFinding) -> Element:
     numbers = (
-        ("Runs out in", shown(view.verdict.exhaustion_seconds, format_duration)),
-        ("Growth", shown(view.verdict.growth_bytes_per_second, lambda r: f"{format_size(r * 3600)}/h")),
+        ("Runs out in", shown(view.exhaustion_seconds, format_duration)),
+        ("Growth", shown(view.growth_bytes_per_second, lambda r: f"{format_size(r * 3600)}/h")),
         ("Holds", format_size(view.used_bytes)),
+        ("Fills", ", ".join(view.pools) or None),
     )
     name = tag("b", "The host" if view.subject == HOST else view.subject)
-    return tag("div.leak.warning", tag("div.row", name, badge("leaking", "warning")), figures(numbers))
+    what = "running out" if view.collapsing else "cache too large" if view.cache else "leaking"
+    return tag("div.leak.warning", tag("div.row", name, badge(what, "warning")), figures(numbers))
 
 
 def memory(snapshot: Snapshot) -> Element:
-    leaks = [_leak(view) for view in snapshot.leaks if view.verdict.leaking]
+    leaks = [_leak(view) for view in snapshot.memory_findings]
     judged = any(view.verdict.growth_bytes_per_second is not None for view in snapshot.leaks)
     forecast = "No leak is seen, so no shortage is forecast." if judged else "Too early for a forecast."
     pools = (_pool(name, used, limit) for name, used, limit in _pools(snapshot.values) if used is not None)
@@ -131,7 +134,9 @@ def memory(snapshot: Snapshot) -> Element:
         tag("p.quiet", f"{device} has room for {format_size(size)} more.")
         for (device,), size in snapshot.values.get(Q.DEVICE_MEMORY_HEADROOM, {}).items()
     )
-    return card("Memory", *leaks, *pools, *room, None if leaks else tag("p.quiet", forecast))
+    return card(
+        "Memory", *leaks, *pools, *room, None if leaks or snapshot.shortage else tag("p.quiet", forecast)
+    )
 
 
 def devices(snapshot: Snapshot) -> Element | None:
@@ -161,19 +166,19 @@ def processes(snapshot: Snapshot) -> Element | None:
     why, rows = snapshot.summary.diagnosis, process_rows(snapshot.values)
     culprit = why.culprit if why and not why.expected else None
     busiest = sorted(rows, key=lambda row: -row.get("cpu_cores", 0))[:_BUSIEST]
-    named = {culprit, *(view.subject for view in snapshot.leaks if view.verdict.leaking)}
+    named = {culprit, *(view.subject for view in snapshot.memory_findings)}
     named |= {row["process"] for row in busiest if row.get("cpu_cores", 0) >= 0.1}
     top = [row for at, row in enumerate(rows) if at < _LARGEST or row["process"] in named]
-    pools = list(dict.fromkeys(pool for row in top for pool in row.get("memory_bytes", {})))
+    sizes = size_columns(top)
     cells = [
         (
             _process(row, culprit),
-            *(shown(row.get("memory_bytes", {}).get(pool), format_size) for pool in pools),
+            *(shown(column.get(row["process"]), format_size) for column in sizes.values()),
             shown(row.get("cpu_cores"), "{:.2f}".format),
         )
         for row in top
     ]
-    headers = ("Process", *map(str.upper, pools), "Cores")
+    headers = ("Process", *sizes, "Cores")
     return card("Top processes", table(headers, cells)) if top else None
 
 

@@ -10,32 +10,14 @@ from latmond.model.readings import value_of
 from latmond.model.snapshot import Snapshot
 from latmond.model.verdicts import Diagnosis, State
 
-_HEADLINES = {
-    State.LEARNING: "Learning",
-    State.HEALTHY: "Healthy",
-    State.BUSY: "Busy",
-    State.SATURATED: "Slow",
-    State.FAILING: "A canary is failing",
-    State.PAUSED: "No verdict",
-}
-
-
-def _leaking(snapshot: Snapshot) -> bool:
-    return any(view.verdict.leaking for view in snapshot.leaks)
-
 
 def headline(snapshot: Snapshot) -> tuple[str, str]:
-    """A tone and a few words. No finding may hide under a green headline."""
-    state = snapshot.summary.state
-    if state in (State.SATURATED, State.FAILING):
-        server = state is State.FAILING and any(view.failing for view in snapshot.llms)
-        words = "An LLM server is failing" if server else _HEADLINES[state]
-        return state, words + (", and memory is leaking" if _leaking(snapshot) else "")
-    if _leaking(snapshot):
-        return "warning", "Memory is leaking"
-    if snapshot.summary.finding:
-        return "warning", "Slower since an upgrade"
-    return state, _HEADLINES[state]
+    """A tone and a few words."""
+    summary = snapshot.summary
+    if snapshot.shortage or snapshot.kill or any(each.collapsing for each in snapshot.memory_findings):
+        return State.FAILING, summary.headline
+    red = summary.state in (State.SATURATED, State.FAILING)
+    return "warning" if summary.finding and not red else summary.state, summary.headline
 
 
 def _diagnosis(why: Diagnosis) -> Element:
@@ -56,12 +38,12 @@ def _diagnosis(why: Diagnosis) -> Element:
 
 def verdict(snapshot: Snapshot) -> Element:
     summary, (tone, words) = snapshot.summary, headline(snapshot)
-    first = summary.speed
-    second = tag("p.second.warning" if _leaking(snapshot) else "p.second", summary.memory)
-    if tone == "warning" and _leaking(snapshot):
-        first, second = summary.memory, tag("p.second", summary.speed)
+    first = tag("p.lead", summary.speed)
+    second = prose("p.second.warning" if summary.memory_finding else "p.second", summary.memory)
+    if summary.memory_first:
+        first, second = prose("p.lead", summary.memory), tag("p.second", summary.speed)
     why = _diagnosis(summary.diagnosis) if summary.diagnosis else None
-    return tag(f"section.{tone}", tag("h1", words), tag("p.lead", first), why, second, id="verdict")
+    return tag(f"section.{tone}", tag("h1", words), first, why, second, id="verdict")
 
 
 def _notes(snapshot: Snapshot) -> Iterator[str]:
