@@ -8,13 +8,17 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.canaries import bandwidth, slowdown
+from benchmarks.collapse import collapse
 from benchmarks.follow import follow
 from benchmarks.overhead import crowd, idle, start
 from benchmarks.real_work import alerts, cost
 from benchmarks.soak import soak
 
 # `idle` comes early, so that those after it find a baseline.
-ALL = {each.__name__: each for each in (start, bandwidth, idle, crowd, follow, slowdown, cost, alerts, soak)}
+ALL = {
+    each.__name__: each
+    for each in (start, bandwidth, idle, crowd, follow, collapse, slowdown, cost, alerts, soak)
+}
 
 
 def main(words: list[str]) -> bool:

@@ -16,10 +16,11 @@ from latmond.daemon.clock import TICK_SECONDS, Clock, GapDetector
 from latmond.daemon.dispatch import Dispatcher, configured
 from latmond.daemon.llm_servers import LlmServers
 from latmond.daemon.logs import configure_logging
+from latmond.daemon.memory_watch import MemoryWatch
 from latmond.daemon.sampler import Sampler
 from latmond.daemon.schedule import Job, Schedule
 from latmond.daemon.systemd import SdNotify
-from latmond.engine.inputs import Command, Probed, Tick
+from latmond.engine.inputs import Command, Looked, Probed, Tick
 from latmond.export.http.routes import Routes
 from latmond.export.http.server import Listener, ListenError
 from latmond.export.http.web_config import load_web_config
@@ -58,6 +59,7 @@ class Daemon:
         self._gaps = GapDetector(clock)
         self._pool = Pool(clock.monotonic)
         self._sampler = Sampler(self._on_sensor, clock.monotonic)
+        self._memory_watch = MemoryWatch(self._on_looked, clock.monotonic)
         self._sensor_options: SensorOptions | None = None
         self._routes = Routes(lambda: self._snapshot, self._sampled.is_set)
         self._listener = Listener(self._routes)
@@ -83,6 +85,7 @@ class Daemon:
         finally:
             self._notifier.send("STOPPING=1")
             self._schedule.stop()
+            self._memory_watch.stop()
             self._listener.close()
             self._servers.close()
             self._dispatcher.apply(Command("stop"))
@@ -117,6 +120,7 @@ class Daemon:
         if (options := sensor_options(settings)) != self._sensor_options:
             self._sensor_options, self._sensors = options, build_sensors(options)
             self._sampler.use(self._sensors)
+        self._memory_watch.use(options, settings.sample.interval)
         sensors = [sensor.name for sensor in self._sensors]
         config = functools.partial(configured, settings, plan, sensors=sensors, system=self._system)
         watched = self._servers.configure(settings, llms, config)
@@ -149,6 +153,12 @@ class Daemon:
         self._dispatcher.on_sensor(name, outcome, seconds)
         if name == ProcessSensor.name and isinstance(outcome, Sample):
             self._servers.on_processes(outcome)
+
+    def _on_looked(self, looked: Looked) -> None:
+        if self._sampled.is_set():
+            self._check_clock()
+            self._dispatcher.apply(looked)
+            self._publish()
 
     async def _sample(self) -> None:
         if not self._sampled.is_set():

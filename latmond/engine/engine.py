@@ -18,6 +18,7 @@ from latmond.engine.budget import (
 )
 from latmond.engine.canary import CanaryMonitor
 from latmond.engine.causes import CauseTracker
+from latmond.engine.collapse import CollapseTracker
 from latmond.engine.environment import EnvironmentTracker
 from latmond.engine.events import EventSource
 from latmond.engine.incidents import IncidentTracker
@@ -54,7 +55,7 @@ class Engine:
         self._workers: dict[tuple[str, str], WorkerView] = {}
         self._baselines, self._environments = BaselineRegistry(), EnvironmentTracker()
         self._sensors, self._causes = SensorMonitors(), CauseTracker(self._environments)
-        self._requests = ServerRequests(self._environments)
+        self._requests, self._collapses = ServerRequests(self._environments), CollapseTracker()
         self._reserves: defaultdict[str, Reserve] = defaultdict(Reserve)
         self._events, self._incidents = EventSource(), IncidentTracker()
         self.apply(at, configured)
@@ -66,6 +67,7 @@ class Engine:
         if isinstance(given, inputs.Gap):
             self._sensors.gap(at.monotonic)
         self._sensors.expire(at.monotonic - GAP_INTERVALS * config.sample_interval - config.sample_timeout)
+        self._collapses.begin(at.monotonic)
         events = list(self._take(at, given))
         self._follow_pause(at)
         self._share_budget(at.monotonic)
@@ -135,6 +137,8 @@ class Engine:
                 return self._restore(given)
             case inputs.Sampled():
                 self._on_sampled(at, given)
+            case inputs.Looked():
+                self._on_looked(given)
             case inputs.Probed():
                 self._on_probed(at, given)
             case inputs.Polled() if server := self._servers.get(given.server):
@@ -159,6 +163,7 @@ class Engine:
         return ()
 
     def _on_gap(self, at: Moment) -> None:
+        self._collapses.forget()
         for monitor in self._monitors.values():
             monitor.gap()
             monitor.heard = monitor.heard and at.monotonic  # Its silence was not its own.
@@ -208,6 +213,11 @@ class Engine:
         starting = self._needed_workers() if self.paused or not self._workers else ()
         needed = sum(worker_bytes(*worker) for worker in starting)
         self._shortage = memory_shortage(values, self._config.min_available, needed)
+
+    def _on_looked(self, looked: inputs.Looked) -> None:
+        for look in looked.looks:
+            self._collapses.observe(look)
+            self._sensors.refresh(look.readings)
 
     def _on_probed(self, at: Moment, probed: inputs.Probed) -> None:
         canary, outcome, causes = probed.canary, probed.outcome, self._causes
@@ -329,15 +339,16 @@ class Engine:
             )
 
     def _snapshot(self, at: Moment) -> Snapshot:
-        values, leaks = self._sensors.values, self._sensors.leak_views()
+        values, leaks = self._sensors.values, self._collapses.added_to(self._sensors.leak_views())
         canaries, of_pressure = tuple(self._canaries(at)), self._causes.of_pressure()
         llms = tuple(
             self._requests[key].view(server.view(), at.wall) for key, server in self._servers.items()
         )
+        memory = self._events.memory_report(at.wall, leaks, values, self._incidents.recent)
         return Snapshot(
             timestamp=at.wall,
             summary=host_summary(
-                canaries, self._causes.pressure.evidence(), of_pressure, leaks, values, llms
+                canaries, self._causes.pressure.evidence(), of_pressure, memory, values, llms, at.wall
             ),
             canaries=canaries,
             left_out={
@@ -348,7 +359,10 @@ class Engine:
             workers=tuple(
                 self._workers.get(key) or WorkerView(*key, 0, {}) for key in self._needed_workers()
             ),
-            leaks=leaks,
+            leaks=memory.leaks,
+            memory_findings=memory.findings,
+            shortage=memory.shortage,
+            kill=memory.kill,
             sensors=self._sensors.views(),
             values=values,
             llms=llms,

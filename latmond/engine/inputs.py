@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from latmond.detect.latency.user_rules import LatencyOptions
+from latmond.model.headroom import Look
 from latmond.model.llm import Completion, LlmFailure, PlannedServer, ServerStatus
 from latmond.model.probes import Failure, PlannedCanary, Probe
 from latmond.model.readings import Sample
@@ -70,6 +71,13 @@ class Sampled:
 
 
 @dataclass(frozen=True)
+class Looked:
+    """Quick looks at memory that falls fast. The detectors that count samples never see them."""
+
+    looks: tuple[Look, ...]
+
+
+@dataclass(frozen=True)
 class Probed:
     canary: PlannedCanary
     outcome: Probe | Failure | None
@@ -126,4 +134,16 @@ class Tick:
     """Only time has passed, which is enough to make readings and verdicts stale."""
 
 
-Input = Configured | Restored | Sampled | Probed | Polled | ServerProbed | Requests | Command | Gap | Tick
+Input = (
+    Configured
+    | Restored
+    | Sampled
+    | Looked
+    | Probed
+    | Polled
+    | ServerProbed
+    | Requests
+    | Command
+    | Gap
+    | Tick
+)

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from latmond.engine.inputs import Moment, SensorResult
 from latmond.engine.leaks import LeakTracker
-from latmond.model.readings import Quantity, Sample, Values
+from latmond.model.readings import Quantity, Reading, Sample, Values
 from latmond.model.records import LeakRecord
 from latmond.model.snapshot import LeakView, SensorView
 
@@ -47,6 +47,12 @@ class SensorMonitors:
             if result.sample and (result.sample.uses or result.sensor in self._leaks):
                 tracker = self._leaks.setdefault(result.sensor, LeakTracker())
                 tracker.observe(result.sample.uses, result.arrived, self.values)
+
+    def refresh(self, readings: Collection[Reading]) -> None:
+        """Newer values for readings that a sensor gives. They stand until the next round."""
+        for quantity, value, labels in readings:
+            if labels in self.values.get(quantity, ()):
+                self.values = {**self.values, quantity: {**self.values[quantity], labels: value}}
 
     def at_peak(self, results: Collection[SensorResult]) -> Values:
         """`values`, with the gauges of a sensor that was read several times as they were at its busiest."""
