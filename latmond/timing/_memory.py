@@ -41,13 +41,20 @@ def memory() -> Memory:
     """What this process holds now."""
     import psutil
 
-    from latmond.sensors.apple.libsystem import libsystem
-
     rss = psutil.Process().memory_info().rss
-    footprint = libsystem().usage(os.getpid())["footprint"] if sys.platform == "darwin" else None
+    footprint = _footprint() if sys.platform == "darwin" else None
     if mx := sys.modules.get("mlx.core"):
         return Memory(rss, mx.get_active_memory(), mx.get_cache_memory(), footprint)
     return Memory(rss, footprint_bytes=footprint)
+
+
+def _footprint() -> int | None:
+    """`ri_phys_footprint` is the tenth of the twelve words of macOS's `rusage_info_v0`."""
+    import ctypes
+
+    words = (ctypes.c_uint64 * 12)()
+    failed = ctypes.CDLL("/usr/lib/libSystem.B.dylib").proc_pid_rusage(os.getpid(), 0, words)
+    return None if failed else int(words[9])
 
 
 def _held(snapshot: Memory) -> int:

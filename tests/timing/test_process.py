@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import re
+import struct
 import subprocess
 import sys
 from pathlib import Path
@@ -111,8 +112,12 @@ print(found.growth.mlx_cache_bytes)
 
 def test_on_a_mac_a_leak_shows_in_the_footprint(monkeypatch):
     sizes = itertools.count(2**30, 2**20)
-    system = SimpleNamespace(usage=lambda pid: {"footprint": next(sizes)})
-    monkeypatch.setattr("latmond.sensors.apple.libsystem.libsystem", lambda: system)
+
+    def rusage(pid, flavor, buffer):
+        struct.pack_into("Q", buffer, 72, next(sizes))
+        return 0
+
+    monkeypatch.setattr("ctypes.CDLL", lambda path: SimpleNamespace(proc_pid_rusage=rusage))
     monkeypatch.setattr("latmond.timing._memory.sys", SimpleNamespace(platform="darwin", modules={}))
     found = timing.check_leak(list)
     assert found.leaking

@@ -27,13 +27,14 @@ class HeldMemory:
         self._procfs = procfs
         self._known: dict[int, tuple[object, Held | None]] = {}
 
-    def read(self, process: Process, *, afresh: bool = False) -> Held | None:
+    def read(self, process: Process, *, closely: bool = False) -> Held | None:
+        """`closely` also follows changes of swap alone, which show in no other file."""
         if process.kernel:
             return None
         # A page comes by a fault, and its going changes the RSS.
         state = process.started, process.memory_bytes, process.faults
         known = self._known.get(process.pid)
-        if afresh or not known or known[0] != state:
+        if not known or known[0] != state or (closely and known[1] and known[1].pools["swap"]):
             try:
                 held = parse_status(read_head(f"{self._procfs}/{process.pid}/status", 64 * KIB))
             except (OSError, ValueError):

@@ -195,7 +195,7 @@ class ProcessSensor:
 
     def _holding(self, process: Process, *, largest: bool) -> Held | None:
         if self._held:
-            return self._held.read(process, afresh=largest)
+            return self._held.read(process, closely=largest)
         size = process.memory_bytes
         return None if size is None else Held({self._table.pool: size}, process.mapped_bytes)
 

@@ -61,6 +61,7 @@ def test_what_it_reserved_at_rest_counts_and_a_loading_model_does_not(host, sens
     host.write("proc/50/environ", "LLAMA_ARG_CACHE_RAM=1024\0")
     processes, found = sensor(host, "processes"), []
     for now, (anonymous, untouched) in enumerate([(1, 21), (10, 12), (20, 2), (20, 2), (21, 1), (21, 1)]):
+        host.process(50, "llama-server", ["/opt/llama-server", "-m", "a"], rss=anonymous * GIB)
         host.status(50, anonymous=anonymous * GIB, untouched=untouched * GIB)
         found += [use.cache_bytes / GIB for use in processes.read(now).uses if use.process == "llama-server"]
     assert found[2:] == [3, 3, 3, 3]

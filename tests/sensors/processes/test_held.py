@@ -32,6 +32,8 @@ def test_a_process_holds_its_swap_and_not_its_mapped_model(host, sensor, values)
     sample = processes.read(5)
     assert use_of(sample, "ollama").used_bytes == 5.5 * GIB
     assert values(sample)["PROCESS_MEMORY", "ollama", "rss"] == 23 * GIB
+    host.status(701, anonymous=GIB, shared=GIB, swap=4 * GIB, mapped=20 * GIB)
+    assert use_of(processes.read(10), "ollama").used_bytes == 6.5 * GIB
 
 
 def test_a_history_of_rss_is_not_carried_on_as_one_of_what_is_held(host, sensor):
