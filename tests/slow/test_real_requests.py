@@ -83,7 +83,9 @@ def test_llama_server_is_found_is_quiet_under_a_growing_chat_and_then_loses_its_
 def test_llama_server_that_stops_is_dropped_and_one_that_is_killed_fails_until_it_is_back(daemon, serve):
     def served():
         server = serve()
-        eventually(lambda: [row for row in servers(daemon) if row["state"] == "loaded"], "it to be found", 20)
+        eventually(
+            lambda: [row for row in servers(daemon) if row.get("state") == "loaded"], "it to be found", 20
+        )
         ask(server, STORY)
         return server
 
