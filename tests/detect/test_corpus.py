@@ -51,5 +51,5 @@ def test_every_recorded_leak_is_caught_with_no_false_alarm():
         "memory", lambda sizes: leaking(run([size / MIB for size in sizes], interval=30))
     )
     assert len(delays) == 12
-    assert median(delays) <= 154.5
+    assert median(delays) <= 100
     assert in_alarm == 0

@@ -2,11 +2,14 @@
 
 import math
 from collections import deque
+from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import Any
 
 from latmond.detect.leak import state as leak_state
-from latmond.detect.leak.floor import BUCKET, WINDOW, Floor, Growth
-from latmond.detect.leak.progress import Progress
+from latmond.detect.leak.floor import BUCKET, WINDOW, Floor
+from latmond.detect.leak.growth import MINOR, SHORTEST, Growth, find_growth
+from latmond.detect.leak.progress import Progress, Rhythm
 from latmond.detect.leak.runaway import RUNAWAY_WINDOW, find_runaway, grows_throughout
 from latmond.model.evidence import Evidence, Fact
 from latmond.model.verdicts import LeakVerdict
@@ -15,8 +18,18 @@ STATE_VERSION = 1
 
 SCALES = 12
 TREND_SCALE = 2  # the scale that gives the growth rate while nothing leaks
-MIN_TREND_BUCKETS = 5
-PROGRESS = 0.25  # a leak lasts while the floor keeps gaining this share of the growth that raised the alarm
+
+
+@dataclass
+class _Leak:
+    bytes_per_second: float
+    since: float
+    grown: float
+    """The most that the floor has stood above where it was then."""
+    rhythm: Rhythm
+
+    def evidence(self, at: float) -> Evidence:
+        return Evidence(Fact.GREW, self.grown, at - self.since)
 
 
 class LeakDetector:
@@ -27,9 +40,9 @@ class LeakDetector:
         self._peaks: deque[float] = deque(maxlen=WINDOW)
         self._floors = [Floor(scale) for scale in range(SCALES)]
         self._trend: float | None = None
-        self._leak: Growth | None = None
+        self._leak: _Leak | None = None
         self._progress: Progress | None = None
-        self._steady: list[Growth] = []
+        self._steady: dict[int, Growth] = {}  # by scale
 
     def observe(self, at: float, used_bytes: float, room_bytes: float | None = None) -> LeakVerdict:
         """`at` is monotonic seconds, and `room_bytes` is what is left below the limit that will be hit."""
@@ -41,18 +54,18 @@ class LeakDetector:
         runaway = self._runaway(room)
         if growth := runaway or self._steadiest():
             if not self._leak:
-                self._progress = self._new_progress(growth, [runaway] if runaway else self._current())
-            self._leak = growth
+                self._leak = self._begin(growth, [runaway] if runaway else self._current())
+            self._leak.bytes_per_second = growth.bytes_per_second
         if not (leak := self._leak):
             if self.verdict.leaking or self.verdict.growth_bytes_per_second != self._trend:
                 self.verdict = LeakVerdict(growth_bytes_per_second=self._trend)
             return self.verdict
         rate, left = leak.bytes_per_second, None
-        if room is not None:
+        if room is not None and leak.rhythm.growing:
             # The floor shows the leak, but the peak hits the limit.
-            peak = max(self._used) if runaway else max(*self._used, *self._peaks)
+            peak = max(self._used) if runaway else max(max(self._used), max(self._peaks, default=0))
             left = max(0.0, room - (peak - used_bytes)) / rate
-        self.verdict = LeakVerdict(True, rate, left, Evidence(Fact.GREW, leak.grown, leak.seconds))
+        self.verdict = LeakVerdict(True, rate, left, leak.evidence(at))
         return self.verdict
 
     def shift(self, by: float) -> None:
@@ -62,9 +75,12 @@ class LeakDetector:
                 past[index] = max(0.0, past[index] + by)
         for floor in self._floors:
             floor.shift(by)
-        self._steady = [floor.growth for floor in self._floors if floor.growth]
+        for scale, growth in self._steady.items():
+            self._steady[scale] = replace(growth, start=max(0.0, growth.start + by))
         if self._progress:
             self._progress.shift(by)
+        if self._leak:
+            self._leak.rhythm.shift(by)
 
     def state(self) -> dict[str, Any]:
         """All that `restore` needs, fit for JSON. Times are seconds before the last sample."""
@@ -72,11 +88,12 @@ class LeakDetector:
         return {
             "version": STATE_VERSION,
             "ages": leak_state.ages_of(self._times, last_at),
-            "used": list(self._used),
-            "peaks": list(self._peaks),
+            "used": leak_state.sizes(self._used),
+            "peaks": leak_state.sizes(self._peaks),
             "floors": [floor.state(last_at) for floor in self._floors],
-            "leak": [self._leak.bytes_per_second, self._leak.seconds] if self._leak else None,
+            "leak": [self._leak.bytes_per_second, last_at - self._leak.since] if self._leak else None,
             "grown": self._leak.grown if self._leak else None,
+            "rhythm": self._leak.rhythm.state() if self._leak else None,
             "rise": self._progress.state() if self._progress else None,
         }
 
@@ -99,9 +116,8 @@ class LeakDetector:
         self._progress = None if state["rise"] is None else Progress.restore(state["rise"])
         for floor, stored in zip(self._floors, state["floors"], strict=True):
             floor.load(stored, last_at)
-            if len(self._peaks) == WINDOW:
-                floor.judge()
-        self._steady = [floor.growth for floor in self._floors if floor.growth]
+        for scale in range(SCALES):
+            self._judge(scale)
         if floor_ := self._trend_floor():
             self._trend = floor_.slope()
         self.verdict = LeakVerdict(growth_bytes_per_second=self._trend)
@@ -110,8 +126,10 @@ class LeakDetector:
                 raise ValueError("a leak without its progress")
             rate, seconds = leak_state.numbers(state["leak"], 2, low=1e-30)
             (grown,) = leak_state.numbers([state.get("grown", rate * seconds)], 1)
-            self._leak = Growth(rate, seconds, 1.0, samples=0, start=self._progress.start, grown=grown)
-            self.verdict = LeakVerdict(True, rate, evidence=Evidence(Fact.GREW, grown, seconds))
+            # A history without a rhythm counts as steady growth until its pauses have been seen.
+            rhythm = Rhythm.restore(state.get("rhythm", [self._progress.mark, BUCKET, 0]))
+            self._leak = _Leak(rate, last_at - seconds, grown, rhythm)
+            self.verdict = LeakVerdict(True, rate, evidence=self._leak.evidence(last_at))
 
     def _record(self, at: float, used: float) -> None:
         self._times.append(at)
@@ -123,15 +141,19 @@ class LeakDetector:
             if scale == 0:
                 self._peaks.append(max(list(self._used)[-BUCKET:]))
                 self._follow(used)
-            # A shorter history cannot tell a leak from the first tooth of a sawtooth.
-            if len(self._peaks) == WINDOW:
-                floor.judge()
-                self._steady = [each.growth for each in self._floors if each.growth]
+            self._judge(scale)
             if floor is self._trend_floor():
                 self._trend = floor.slope()
 
+    def _judge(self, scale: int) -> None:
+        # A shorter history cannot tell a leak from the first tooth of a sawtooth.
+        if len(self._peaks) == WINDOW and (growth := find_growth(self._floors, scale)):
+            self._steady[scale] = growth
+        else:
+            self._steady.pop(scale, None)
+
     def _trend_floor(self) -> Floor | None:
-        ready = [floor for floor in self._floors[: TREND_SCALE + 1] if len(floor.times) >= MIN_TREND_BUCKETS]
+        ready = [floor for floor in self._floors[: TREND_SCALE + 1] if len(floor.times) >= SHORTEST]
         return ready[-1] if ready else None
 
     def _follow(self, low: float) -> None:
@@ -142,21 +164,26 @@ class LeakDetector:
             self._leak = None
         elif not self._leak:
             self._progress = None
+        else:
+            seconds = (self._times[-1] - self._times[0]) / max(1, len(self._times) - 1) * BUCKET
+            self._leak.rhythm.follow(low, self._leak.bytes_per_second * seconds)
+            self._leak.grown = max(self._leak.grown, low - progress.start)
 
     def _current(self) -> list[Growth]:
         """The growth at each scale, except in long windows that still show a leak which is over."""
         if self._progress and self._progress.over:
-            return [growth for growth in self._steady if growth.samples <= self._progress.waited]
-        return self._steady
+            return [growth for growth in self._steady.values() if growth.samples <= self._progress.waited]
+        return list(self._steady.values())
 
     def _steadiest(self) -> Growth | None:
         found = self._current()
-        return max(found, key=lambda growth: (growth.steadiness, growth.samples)) if found else None
+        return max(found, key=attrgetter("steadiness", "samples")) if found else None
 
-    def _new_progress(self, growth: Growth, shown_by: list[Growth]) -> Progress:
+    def _begin(self, growth: Growth, shown_by: list[Growth]) -> _Leak:
         """The leak may pause for as long as the longest window that showed it."""
-        step = PROGRESS * growth.bytes_per_second * growth.seconds
-        return Progress(growth.start, self._floors[0].lows[-1], step, max(each.samples for each in shown_by))
+        low, longest = self._floors[0].lows[-1], max(each.samples for each in shown_by)
+        self._progress = Progress(growth.start, low, MINOR * growth.grown, longest)
+        return _Leak(growth.bytes_per_second, growth.since, growth.grown, Rhythm(low, growth.pause))
 
     def _runaway(self, room: float | None) -> Growth | None:
         if room is None or len(self._used) < RUNAWAY_WINDOW:

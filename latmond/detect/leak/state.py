@@ -21,6 +21,11 @@ def count(stored: Any) -> int:
     return stored
 
 
+def sizes(values: Iterable[float]) -> list[float]:
+    """Whole numbers are stored without a fraction, which is shorter."""
+    return [int(each) if each % 1 == 0 else each for each in values]
+
+
 def ages_of(times: Iterable[float], last_at: float) -> list[float]:
     """In whole milliseconds where that keeps them apart. Further digits would be most of what is stored."""
     exact = [last_at - at for at in times]

@@ -1,6 +1,7 @@
 import math
 import pickle
 import random
+from itertools import accumulate
 
 import pytest
 from hypothesis import given
@@ -34,7 +35,7 @@ def test_the_rate_is_within_a_quarter_from_the_first_alarm_on(per_sample, noise)
 
 def test_without_a_limit_there_is_evidence_but_no_forecast():
     verdict = run(ramp(500, 1, 168))[-1]
-    assert str(verdict.evidence) == "grew by 161 MiB in 13.4 min"
+    assert str(verdict.evidence) == "grew by 161 MiB in 13.9 min"
     assert verdict.exhaustion_seconds is None
 
 
@@ -211,3 +212,79 @@ def test_two_models_loaded_one_after_the_other_are_no_runaway():
 def test_a_runaway_that_stops_clears_within_a_few_minutes():
     seen = leaking(run([1000] * 200 + ramp(1000, 50, 50) + [3500] * 60, limit=9000))
     assert (seen[249], seen[-1]) == (True, False)
+
+
+def forecasts(verdicts):
+    return [verdict.exhaustion_seconds is not None for verdict in verdicts]
+
+
+def test_a_day_of_random_walk_is_seldom_in_alarm():
+    rng = random.Random(0)
+    days = [accumulate((rng.gauss(0, 3) for _ in range(17_280)), initial=2000) for _ in range(4)]
+    seen = [up for day in days for up in leaking(run(day, limit=8000))]
+    assert sum(seen) / len(seen) < 0.02
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_slow_growth_under_much_larger_noise_is_a_leak(seed):
+    rng = random.Random(seed)
+    assert run(used + rng.gauss(0, 20) - 250 * (rng.random() < 0.1) for used in ramp(2000, 0.1, 3000))[
+        -1
+    ].leaking
+
+
+@pytest.mark.parametrize("growing", [*range(60, 67), 400, 1500])
+@pytest.mark.parametrize(("per_sample", "noise"), [(2, 0), (20, 0), (20, 10)])
+def test_a_forecast_is_withdrawn_within_24_samples_of_steady_growth_ending(growing, per_sample, noise):
+    rng = random.Random(growing)
+    top = 1000 + per_sample * growing
+    series = [1000] * 200 + ramp(1000, per_sample, growing) + [top] * 200
+    stands = forecasts(run([used + rng.gauss(0, noise) for used in series], limit=top + 2000))
+    assert all(stands[200 + min(100, growing) : 201 + growing])
+    assert not any(stands[224 + growing :])
+
+
+def test_a_forecast_returns_when_growth_does():
+    stands = forecasts(run(ramp(500, 1, 400) + [900] * 100 + ramp(900, 1, 300), limit=4000))
+    assert not any(stands[424:500])
+    assert all(stands[524:])
+
+
+@pytest.mark.parametrize("pause", [12, 60, 360])
+@pytest.mark.parametrize("step", [50, 600])
+def test_growth_in_steps_has_a_forecast_that_stands_for_about_one_pause(pause, step):
+    last = 200 + 19 * pause
+    series = [4000] * 200 + [4000 + step * min(20, i // pause + 1) for i in range(23 * pause + 50)]
+    verdicts = run(series, limit=4000 + 40 * step)
+    assert all(forecasts(verdicts)[200 + 8 * pause : last + pause])
+    assert verdicts[last].exhaustion_seconds == pytest.approx(20 * pause * 5, rel=0.25)
+    assert not any(forecasts(verdicts)[last + pause * 3 // 2 + 24 :])
+
+
+@pytest.mark.parametrize("samples", [1, 15, 32])
+@pytest.mark.parametrize("between", [4, 30, 100])
+@pytest.mark.parametrize("noise", [0, 20])
+def test_two_slow_loads_near_the_limit_are_no_leak(samples, between, noise):
+    rng = random.Random(between)
+    pace = 20_000 / samples
+    series = [2000] * (300 + samples) + ramp(2000, pace, samples) + [22_000] * between
+    series += ramp(22_000, pace, samples) + [42_000] * 900
+    assert not any(leaking(run([used + rng.gauss(0, noise) for used in series], limit=43_000)))
+
+
+@pytest.mark.parametrize("samples", [40, 70])
+def test_loads_of_several_minutes_with_ample_room_are_no_leak(samples):
+    pace = 4000 / samples
+    series = [2000] * 300 + ramp(2000, pace, samples) + [6000] * 20 + ramp(6000, pace, samples)
+    assert not any(leaking(run(series + [10_000] * 900, limit=96_000)))
+
+
+@pytest.mark.parametrize(
+    ("per_sample", "limit"), [(0.05, None), (0.5, None), (5, None), (20, 45_000), (20, 9000)]
+)
+def test_the_evidence_dates_the_growth_from_its_onset(per_sample, limit):
+    verdicts = run([1000] * 1000 + ramp(1000, per_sample, 380 if per_sample > 1 else 2000), limit=limit)
+    alarms = [(at, verdict.evidence) for at, verdict in enumerate(verdicts) if verdict.leaking]
+    (onset,) = {at - evidence.other / 5 for at, evidence in alarms}
+    assert onset == pytest.approx(1000, abs=max(7, (alarms[0][0] - 1000) / 10))
+    assert alarms[-1][1].value == pytest.approx(per_sample * (len(verdicts) - 1000) * MIB, rel=0.05)

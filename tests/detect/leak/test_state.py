@@ -65,7 +65,23 @@ def test_a_history_without_the_real_growth_is_still_read():
     detector = leaking_detector()
     state = detector.state()
     del state["grown"]
-    assert LeakDetector.restore(state, 0.0).verdict == detector.verdict
+    evidence = LeakDetector.restore(state, 0.0).verdict.evidence
+    assert evidence.value == pytest.approx(detector.verdict.evidence.value, rel=0.05)
+
+
+def test_a_history_without_a_rhythm_keeps_its_alarm_and_gets_a_forecast():
+    """As the first release stored it: with no rhythm, and every size a float."""
+    detector = leaking_detector()
+    state = json.loads(json.dumps(detector.state()))
+    del state["rhythm"]
+    for part, key in [(state, "used"), (state, "peaks"), *((floor, "lows") for floor in state["floors"])]:
+        part[key] = [float(size) for size in part[key]]
+    restored = LeakDetector.restore(state, 5.0 * 399)
+    assert restored.verdict == detector.verdict
+    for i in range(400, 500):
+        sample = 5.0 * i, GIB + i * MIB, GIB
+        assert restored.observe(*sample) == detector.observe(*sample)
+    assert restored.verdict.exhaustion_seconds
 
 
 @pytest.mark.parametrize(("step", "oldest"), [(5.0000123, 10.0), (0.0001220703125, 0.000244140625)])
