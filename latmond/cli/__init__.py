@@ -16,6 +16,7 @@ from latmond.cli.commands import (
     demo,
     doctor,
     incidents,
+    notify,
     pause,
     predict,
     profile,
@@ -25,6 +26,7 @@ from latmond.cli.commands import (
 )
 from latmond.cli.flags import SettingsCommand
 from latmond.core.errors import InputError
+from latmond.core.secrets import withdraw_variables
 from latmond.core.text import clean
 
 app = typer.Typer(
@@ -46,6 +48,7 @@ app.command()(profile.profile)
 app.command()(compare.compare)
 app.command()(predict.predict)
 app.command()(capacity.capacity)
+app.add_typer(notify.app, name="notify")
 app.add_typer(config.app, name="config")
 app.add_typer(service.app, name="service")
 
@@ -64,6 +67,7 @@ def _root(
 
 
 def main() -> None:
+    withdraw_variables()
     if isinstance(sys.stdout, io.TextIOWrapper):  # A name may have letters that its encoding lacks.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -26,8 +26,10 @@ def option(metavar: str, text: str, *flags: str, **limits: Any) -> Any:
     return typer.Option(*flags, metavar=metavar, help=text, **limits)
 
 
-def _remember(key: str) -> Callable[[typer.Context, str | None], None]:
-    def remember(ctx: typer.Context, value: str | None) -> None:
+def _remember(key: str) -> Callable[[typer.Context, Any], None]:
+    def remember(ctx: typer.Context, value: Any) -> None:
+        if isinstance(value, list | tuple):  # A flag that may be repeated.
+            value = " ".join(value) if value else None
         if value is not None:
             ctx.meta.setdefault(__name__, {})[key] = value
 
@@ -51,8 +53,9 @@ def _setting_flags() -> list[Any]:
             expose_value=False,
         )
         name = key.replace(".", "_")
+        takes = list[str] if key == "notify.url" else str
         parameters.append(
-            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=flag, annotation=str)
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=flag, annotation=takes)
         )
 
     def carrier() -> None:

@@ -28,15 +28,19 @@ from latmond.model.devices import DeviceKind, kind_of
 from latmond.model.events import Change, Event
 from latmond.model.probes import Canary
 from latmond.model.readings import Sample
+from latmond.notify.link import page_url
+from latmond.notify.notifier import Notifier
 from latmond.sensors.host.system import boot_id, system_version
 from latmond.sensors.options import SensorOptions
 from latmond.sensors.processes.sensor import ProcessSensor
 from latmond.sensors.registry import GAUGE_SENSORS, build_sensors
 from latmond.settings.load import Loaded
+from latmond.settings.notify_files import exposed_urls
 from latmond.settings.plan import plan_canaries, plan_llms, sensor_options
 from latmond.store.writer import StoreThread, StoreUpdate, StoreWriter
 
 STORE_TIMEOUT_SECONDS = 1.5
+_LAST_MESSAGES_SECONDS = 0.8
 
 log = structlog.stdlib.get_logger()
 
@@ -55,6 +59,10 @@ class Daemon:
         self._store_heard, self._sampled = asyncio.Event(), asyncio.Event()
         self._was_paused = False
         self._notifier = SdNotify()
+        self._messages = Notifier(
+            self._settings.state_dir, lambda: self._engine.snapshot.alerts, clock.monotonic, clock.wall
+        )
+        self._dispatcher.on_alert = self._messages.tell
         self._progressed = self._published = clock.monotonic()
         self._gaps = GapDetector(clock)
         self._pool = Pool(clock.monotonic)
@@ -90,7 +98,7 @@ class Daemon:
             self._servers.close()
             self._dispatcher.apply(Command("stop"))
             self._store.stop(STORE_TIMEOUT_SECONDS)
-            await self._pool.keep_only(())
+            await asyncio.gather(self._pool.keep_only(()), self._messages.finish(_LAST_MESSAGES_SECONDS))
 
     def _hand_over(self, loop: asyncio.AbstractEventLoop, update: StoreUpdate) -> None:
         with contextlib.suppress(RuntimeError):  # The loop has closed.
@@ -107,6 +115,7 @@ class Daemon:
         settings, plan, llms = loaded.settings, plan_canaries(loaded), plan_llms(loaded)
         if settings.state_dir != self._settings.state_dir:
             raise loaded.error("state_dir", "changing it takes a restart")
+        receivers, heartbeat = settings.notify.receivers(), settings.notify.heartbeat()
         web_config = load_web_config(settings.web.config_file)
         if loaded is self._first:  # Never unguarded, even for a moment.
             self._listener.secure(web_config)
@@ -117,6 +126,10 @@ class Daemon:
         self._listener.secure(web_config)
         self._settings, self._file = settings, loaded.file and str(loaded.file)
         configure_logging(settings.log)
+        for cause, fix in exposed_urls(loaded):
+            log.warning(f"{cause} {fix}")
+        page = page_url(self._listener.url, settings.web.external_url)
+        self._messages.configure(receivers, heartbeat, page)
         if (options := sensor_options(settings)) != self._sensor_options:
             self._sensor_options, self._sensors = options, build_sensors(options)
             self._sampler.use(self._sensors)
@@ -207,6 +220,7 @@ class Daemon:
         """On the loop's monotonic timer, because a clock step is just what would stall a scheduled job."""
         asyncio.get_running_loop().call_later(TICK_SECONDS, self._tick)
         self._check_clock()
+        self._messages.poll()
         now, options = self._clock.monotonic(), self._settings.sample
         # The scheduler's progress, not the devices': a restart would mend no hung GPU.
         if now - self._progressed < 2 * options.interval + options.timeout + TICK_SECONDS:
@@ -224,6 +238,9 @@ class Daemon:
 
     def _publish(self) -> None:
         """Scrapes get the new snapshot. Encoding costs, so not every input leads here."""
+        self._dispatcher.daemon = replace(
+            self._dispatcher.daemon, delivery=self._messages.view, scraped=self._routes.scraped
+        )
         paused = bool(self._engine.paused)
         if paused and not self._was_paused:
             self._release_workers()

@@ -1,6 +1,6 @@
 """Puts what the daemon learns into the engine's inputs, and hands its events to the log and the store."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 
 import structlog
@@ -63,6 +63,7 @@ class Dispatcher:
         self.daemon = DaemonView(clock.wall(), clock.wall())
         self._writer, self._boot = writer, boot
         self._checkpointer = writer and Checkpointer(self.engine, writer, boot)
+        self.on_alert: Callable[[Event], None] = lambda _: None
         self._results: list[inputs.SensorResult] = []
         self._store_update: StoreUpdate | None = None
         self.urls: dict[str, str] = {}
@@ -73,6 +74,8 @@ class Dispatcher:
         events = self.engine.apply(self.clock.now(), given)
         for event in events:
             log_event(event)
+            if event.alert:
+                self.on_alert(event)
         if self._checkpointer:
             self._checkpointer.follow(given, events)
         self._check_store()

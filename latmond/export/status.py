@@ -5,6 +5,7 @@ from typing import Any
 
 from latmond import __version__
 from latmond.core.text import clean
+from latmond.export.delivery import delivery_json
 from latmond.model.devices import devices_in
 from latmond.model.memory import GPU_POOLS, MAPPED, Cache, MemoryFinding, held_by_process
 from latmond.model.readings import Quantity as Q
@@ -244,6 +245,7 @@ def status_of(snapshot: Snapshot) -> Json:
         rocm_processes=value_of(values, Q.ROCM_PROCESSES),
         sensors=[_known(sensor=view.name, up=not view.error, error=view.error) for view in snapshot.sensors],
         incidents=[incident_json(incident) for incident in snapshot.history.incidents],
+        notify=delivery_json(snapshot.daemon),
         store_error=snapshot.daemon.store_error,
         reload_error=snapshot.daemon.reload_error,
     )

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from latmond.core.text import clean
 from latmond.model.alerts import Alert
+from latmond.model.delivery import DeliveryView
 from latmond.model.evidence import Evidence
 from latmond.model.llm import MAX_MODELS, Completion, LlmMode, LlmReason, LlmState, LoadedModel, ServerStatus
 from latmond.model.memory import Cache, Kill, MemoryFinding, Shortage
@@ -205,6 +206,9 @@ class DaemonView:
     gaps: int = 0
     store_up: bool | None = None
     store_error: str | None = None
+    delivery: DeliveryView | None = None
+    scraped: bool = False
+    """A Prometheus has scraped lately."""
 
 
 @dataclass(frozen=True)

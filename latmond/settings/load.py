@@ -13,6 +13,7 @@ from pydantic_settings import InitSettingsSource, PydanticBaseSettingsSource
 
 from latmond.core.errors import InputError
 from latmond.core.files import parse_toml, read_text
+from latmond.core.secrets import ENVIRONMENT
 from latmond.core.text import clean
 from latmond.settings.catalog import ENTRIES, ENV_PREFIX, TABLES
 from latmond.settings.model import Settings, user_folder
@@ -143,7 +144,7 @@ def _input_error(error: ValidationError, origins: Mapping[str, str]) -> InputErr
         problem = _unknown(str(rest[-1]), TABLES[str(head)].model_fields)
     elif first["type"] == "missing":
         problem = "is required"
-    elif not isinstance(first["input"], dict | list) and not key.endswith(("url", "api_key_env")):
+    elif not isinstance(first["input"], dict | list) and not key.endswith(("url", "url_file", "api_key_env")):
         # The value is shown, except where it may hold a secret.
         key += f" = {clean(repr(first['input']), 120)}"
     return InputError(f"{key} (from {origin}): {problem}")
@@ -171,7 +172,7 @@ def _layer(items: Iterable[tuple[str, Any, str]], folder: Path) -> tuple[dict[st
 def load(
     config: Path | None = None,
     flags: Mapping[str, str] | None = None,
-    environ: Mapping[str, str] = os.environ,
+    environ: Mapping[str, str] = ENVIRONMENT,
     only: Collection[str] = (),
 ) -> Loaded:
     """`flags` maps keys such as `canary.duty` to what was typed.

@@ -29,6 +29,7 @@ from latmond.settings.kinds import (
     Size,
 )
 from latmond.settings.llm import Llm, LlmSection
+from latmond.settings.notify import Notify, PageUrl
 
 MAX_CANARIES = 16
 _TABLE_ONLY = {DeviceKind.CPU: ("coreml",), DeviceKind.GPU: ("onnx", "coreml")}
@@ -63,6 +64,8 @@ class Web(Section):
     """Where to serve HTTP. `:19743` is every interface; port 0 picks a free one."""
     config_file: AnyPath | None = None
     """TLS and basic authentication, in Prometheus's format for them."""
+    external_url: PageUrl | None = None
+    """Where the status page is reached from elsewhere, as through a proxy. Messages link to it."""
 
 
 class Paths(Section):
@@ -140,6 +143,7 @@ class Settings(BaseSettings):
     canary: CanaryOptions = CanaryOptions()
     llm: LlmSection = LlmSection()
     detect: Detect = Detect()
+    notify: Notify = Notify()
     log: Log = Log()
     canaries: tuple[ExtraCanary, ...] = Field(default=(), max_length=MAX_CANARIES)
     llms: tuple[Llm, ...] = Field(default=(), max_length=MAX_CANARIES)

@@ -115,6 +115,8 @@ class Service(Protocol):
     settings_files: tuple[Path, ...]
     """Where the service looks for its settings, in order."""
     hints: tuple[str, ...]
+    secret_owner: int | None
+    """The user who must own a private file for the service to read it. None if any may."""
 
     def text(self) -> str: ...
 

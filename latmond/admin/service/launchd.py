@@ -30,6 +30,7 @@ class Launchd:
         self._domain = f"gui/{host.uid}" if user else "system"
         self.file = host.at(f"/Library/LaunchDaemons/{LABEL}.plist")
         self._account = pwd.getpwuid(host.uid) if user else self._workload_user(run_as)
+        self.secret_owner: int | None = self._account.pw_uid
         self._home = home = host.at(self._account.pw_dir)
         self._log = home / "Library/Logs/latmond/latmond.log"
         if user:

@@ -54,6 +54,7 @@ def _existing_groups(line: re.Match[str]) -> str:
 class Systemd:
     def __init__(self, host: Host, user: bool) -> None:
         self._host, self._user = host, user
+        self.secret_owner: int | None = None
         self._scope = ("--user",) if user else ()
         own = user_folder("XDG_CONFIG_HOME", "~/.config")
         self.file = (own.parent / "systemd/user" if user else host.at("/etc/systemd/system")) / UNIT

@@ -29,10 +29,13 @@ def check(
 ) -> None:
     """Say whether the settings are valid, without starting anything."""
     from latmond.export.http.web_config import load_web_config
+    from latmond.settings.notify_files import exposed_urls
     from latmond.settings.plan import setting_warnings
 
     loaded = load_settings(ctx, config)
-    warnings = list(setting_warnings(loaded))
+    warnings = [*setting_warnings(loaded), *map(" ".join, exposed_urls(loaded))]
+    loaded.settings.notify.receivers()
+    loaded.settings.notify.heartbeat()
     guards = load_web_config(loaded.settings.web.config_file).guards
     if dropped := sorted(set(keeps or ()) - guards):
         raise InputError(

@@ -24,19 +24,23 @@ Ramp = Annotated[
 ]
 
 
-def _slow_models(loaded: "Loaded") -> list[dict[str, str]]:
-    """Only the running daemon knows a model's usual speed. One that cannot be asked gives no note."""
+def _from_daemon(loaded: "Loaded", daemon_runs: bool) -> list[dict[str, str]]:
+    """Only the running daemon knows a model's usual speed, and what it could not deliver."""
     from latmond.admin.doctor import Finding
+    from latmond.admin.doctor.notify import notify_findings
     from latmond.cli.client import StatusClient
     from latmond.core.address import local_address
     from latmond.workbench.predict.expected import slow_model_notes
 
-    try:
-        status = StatusClient(local_address(loaded.settings.web.listen_address)).status()
-        notes = list(slow_model_notes(status))
-    except (InputError, LookupError, TypeError, AttributeError):  # Another program may hold the port.
-        return []
-    return [Finding("note", clean(cause, MESSAGE_LIMIT), fix)._asdict() for cause, fix in notes]
+    found = list(notify_findings(loaded, None))
+    if daemon_runs:
+        with suppress(
+            InputError, LookupError, TypeError, AttributeError
+        ):  # Another program may hold the port.
+            status = StatusClient(local_address(loaded.settings.web.listen_address)).status()
+            notes = [Finding("note", cause, fix) for cause, fix in slow_model_notes(status)]
+            found = [*notify_findings(loaded, status), *notes]
+    return [each._replace(cause=clean(each.cause, MESSAGE_LIMIT))._asdict() for each in found]
 
 
 def doctor(
@@ -55,6 +59,7 @@ def doctor(
     from latmond.cli.views.doctor import render, render_ramps
     from latmond.cli.views.output import plain
     from latmond.settings.plan import sensor_options
+    from latmond.store.commands import SYSTEM_FOLDER
     from latmond.store.lock import in_use
 
     loaded = load_settings(ctx, config)
@@ -65,14 +70,16 @@ def doctor(
     state_dir = str(loaded.settings.state_dir) if "state_dir" in loaded.origins else None
     daemon_runs = False
     with suppress(InputError, OSError):
-        daemon_runs = in_use(state_folder(state_dir, config))
+        folder = state_folder(state_dir, config)
+        daemon_runs = folder == SYSTEM_FOLDER or in_use(folder)  # Only root can see the service's lock.
     with (
         canaries_paused("doctor", state_dir, config),
         Console(stderr=True).status("Reading sensors") as spinner,
     ):
         report = (measure_ramps if ramp else examine)(loaded, lambda step: spinner.update(plain(step)))
-    if daemon_runs and not ramp:
-        report["findings"] += _slow_models(loaded)
+    if not ramp:
+        findings = report["findings"] + _from_daemon(loaded, daemon_runs)
+        report["findings"] = sorted(findings, key=lambda each: each["severity"] != "problem")
     if as_json:
         print(json.dumps(report, indent=2))
     else:

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from latmond.cli.flags import ConfigFile, load_settings, option
+from latmond.core.secrets import restart_without_secret_arguments
 from latmond.daemon import logfile
 
 LogFile = Annotated[
@@ -17,6 +18,7 @@ LogFile = Annotated[
 def run(ctx: typer.Context, config: ConfigFile = None, log_file: LogFile = None) -> None:
     """Start monitoring. SIGHUP reloads the settings; SIGTERM or Ctrl-C stops it."""
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # An early reload must not end the start.
+    restart_without_secret_arguments(check=lambda: load_settings(ctx, config))
     if log_file:
         logfile.redirect(log_file.expanduser())
     from latmond.daemon import main

@@ -1,5 +1,6 @@
 """`latmond service install`, `remove` and `print`."""
 
+import getpass
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +11,7 @@ import typer
 from latmond.cli.commands.config import warn
 from latmond.core.errors import InputError
 from latmond.core.text import describe
+from latmond.model.delivery import NO_ONE_TOLD
 
 app = typer.Typer(help="Install, remove or print the systemd or launchd service.", no_args_is_help=True)
 
@@ -33,6 +35,16 @@ def _confirm(question: str) -> bool:
         raise InputError("nothing was installed") from None
 
 
+def _ask_url() -> str:
+    """Not an argument, which `ps`, sudo's log and the shell's history would keep."""
+    if not sys.stdin.isatty():
+        return sys.stdin.readline().strip()
+    try:
+        return getpass.getpass("The URL to notify, such as ntfy://TOPIC (it is not shown): ").strip()
+    except EOFError:
+        raise InputError("nothing was installed") from None
+
+
 @app.command()
 def install(
     user: User = False,
@@ -43,16 +55,24 @@ def install(
     server_logs: Annotated[
         bool | None, typer.Option(help="Let it read the journal, and the log files of your LLM servers.")
     ] = None,
+    notify: Annotated[
+        bool, typer.Option("--notify", help="Ask for a URL to tell of alerts, and keep it in a private file.")
+    ] = False,
 ) -> None:
     """Install and start the service, or bring it up to date. Settings and state are kept."""
     from latmond.admin.service import Host, service_for
     from latmond.admin.service.next_steps import next_steps
     from latmond.admin.service.preflight import preflight
+    from latmond.admin.service.receivers import add_receiver
 
     with _explained():
         service = service_for(Host(), user=user, run_as=run_as)
         service.check()
         file = next((each for each in service.settings_files if each.exists()), None)
+        if notify:
+            file = file or service.settings_files[0 if user else -1]
+            kept = add_receiver(_ask_url(), file, service.secret_owner)
+            print(f"The URL is kept in {kept}. To try it: {'' if user else 'sudo '}latmond notify test")
         needs = preflight(file)  # A service that runs is not replaced by one that cannot start.
         service.check_files(needs.files)
         hidden = sorted({server.name for server in service.hidden_servers()}) if other_users is None else []
@@ -69,6 +89,9 @@ def install(
     warn(needs.warnings)
     print(f"latmond is installed as {service.file}, and started.\n")
     print(*next_steps(needs.web, needs.guard, file or service.settings_files[0], service.hints), sep="\n")
+    if not needs.has_receivers:
+        line = NO_ONE_TOLD.replace("an alert.", "an alert, unless a Prometheus scrapes latmond.")
+        print("\n" + (line.replace("sudo ", "").replace("install", "install --user") if user else line))
     if hidden:
         print(f"\n{offer}\nTo allow that: sudo latmond service install --other-users")
     if logs:

@@ -12,7 +12,9 @@ from latmond.core.errors import InputError
 from latmond.core.text import describe
 from latmond.core.units import format_duration, format_rate, format_size
 from latmond.export import servers
+from latmond.export.delivery import failures, no_one_is_told
 from latmond.export.status import Json, size_columns
+from latmond.model.delivery import NO_ONE_TOLD
 from latmond.model.devices import DeviceKind
 from latmond.workbench.predict.expected import slow_model_notes
 
@@ -158,6 +160,9 @@ def _problems(status: Json) -> Iterator[str]:
         yield "Go back to the old software, or run `latmond baseline accept`."
     if "store_error" in status:
         yield f"Baselines and incidents are not being saved: {status['store_error']}."
+    yield from failures(status)
+    if no_one_is_told(status):
+        yield NO_ONE_TOLD
     if "reload_error" in status:
         yield f"The last reload was refused: {status['reload_error']}"
 

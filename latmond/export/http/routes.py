@@ -13,6 +13,7 @@ from latmond.export.status import status_of
 from latmond.model.snapshot import Snapshot
 
 _SCRAPED_SECONDS = 20.0  # For a rarer scrape, encoding each sample would be mostly waste.
+_PROMETHEUS_SECONDS = 600.0
 _JSON = "application/json"
 _HTML = "text/html; charset=utf-8"
 
@@ -49,6 +50,13 @@ class Routes:
         self._bodies: dict[tuple[str, bool], bytes] = {}
         self._scraped: dict[tuple[str, bool], float] = {}
         """When each format of /metrics was last asked for."""
+        self._prometheus_seen: float | None = None
+
+    @property
+    def scraped(self) -> bool:
+        """Whether a Prometheus, and not just anyone's curl, has asked for the metrics lately."""
+        seen = self._prometheus_seen
+        return seen is not None and self._current().timestamp - seen < _PROMETHEUS_SECONDS
 
     def prepare(self) -> None:
         """Encode ahead what is being scraped, so that no scrape has to wait for that."""
@@ -70,6 +78,8 @@ class Routes:
             return web.Response(status=405, text="Only GET and HEAD.\n", headers={"Allow": "GET, HEAD"})
         match request.path:
             case "/metrics":
+                if "X-Prometheus-Scrape-Timeout-Seconds" in request.headers:
+                    self._prometheus_seen = self._current().timestamp
                 accept = request.headers.get("Accept", "")
                 wanted = _quality(accept, "application/openmetrics-text")
                 return self._reply(

@@ -7,6 +7,7 @@ from typing import Literal
 from latmond import __version__
 from latmond.core.text import clean
 from latmond.model.alerts import RULES
+from latmond.model.delivery import ReceiverView
 from latmond.model.devices import CPU, FIRST_GPU, devices_in
 from latmond.model.llm import BACKEND, LlmReason, LlmState, LoadedModel
 from latmond.model.probes import Reason
@@ -56,6 +57,13 @@ def by_canary_and(labels: tuple[str, ...], rows: Callable[[CanaryView], Series])
 
 def by_canary(value: Callable[[CanaryView], Value]) -> Source:
     return by_canary_and((), lambda c: [((), value(c))])
+
+
+def by_receiver(value: Callable[[ReceiverView], Value]) -> Source:
+    return Source(
+        ("receiver",),
+        lambda s: (((v.name,), value(v)) for v in (s.daemon.delivery.all if s.daemon.delivery else ())),
+    )
 
 
 def items(values: Mapping[str, Value]) -> Series:
@@ -680,6 +688,22 @@ _ITSELF: _Group = {
         "The sensor last delivered a sample at this Unix time.",
     ),
     "store_up": (single(lambda s: s.daemon.store_up), "This is 0 while latmond cannot use its database."),
+    "notifications_sent_total": (
+        by_receiver(lambda v: v.sent),
+        "This counts the messages that the receiver took. The heartbeat counts as a receiver.",
+    ),
+    "notification_failures_total": (
+        by_receiver(lambda v: v.failures),
+        "This counts the tries to send the receiver a message that failed.",
+    ),
+    "notifications_waiting": (
+        by_receiver(lambda v: v.waiting),
+        "This many messages have not yet reached the receiver.",
+    ),
+    "notifications_dropped_total": (
+        by_receiver(lambda v: v.dropped),
+        "This counts the messages given up, because the receiver refused them or too many were waiting.",
+    ),
     "snapshot_timestamp_seconds": (
         single(lambda s: s.timestamp),
         "latmond gathered these metrics at this Unix time. It answers scrapes from a cache.",

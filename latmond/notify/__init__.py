@@ -1,0 +1,1 @@
+"""Delivers the engine's alerts to people, and sends the heartbeat."""
