@@ -20,8 +20,10 @@ def _rate(view: LeakView) -> float:
     return view.verdict.growth_bytes_per_second or 0
 
 
-def _harmless(view: LeakView) -> Cache | None:
-    return view.cache if view.cache and view.cache.fits is not False else None
+def _harmless(view: LeakView, *, collapsing: bool = False) -> Cache | None:
+    """A cache gets the benefit of the doubt, unless memory is about to run out."""
+    doubt = not (collapsing or view.collapsing)
+    return view.cache if view.cache and (view.cache.fits or (view.cache.fits is None and doubt)) else None
 
 
 def _cleared(view: LeakView) -> LeakView:
@@ -31,7 +33,7 @@ def _cleared(view: LeakView) -> LeakView:
 def _is_cache(pool: LeakView, users: Sequence[LeakView]) -> bool:
     if not (grew := pool.verdict.evidence):
         return False
-    caches = filter(None, map(_harmless, users))
+    caches = filter(None, (_harmless(view, collapsing=pool.collapsing) for view in users))
     grown = sum(cache.grown_in(grew.other + _VERDICT_LAG_SECONDS) for cache in caches)
     return grown > 0 and grown >= _EXPLAINS * grew.value
 
@@ -64,7 +66,7 @@ def _finding(
         lead.verdict.growth_bytes_per_second,
         min((each for each in times if each is not None), default=None),
         lead.collapsing,
-        lead.cache,
+        lead.cache if lead.cache and lead.cache.fits is False else None,
     )
 
 

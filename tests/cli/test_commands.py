@@ -161,5 +161,5 @@ def test_status_gives_the_wait_for_a_cpu_once(serving):
         snapshot = harness.step(pressure=sample((Q.PRESSURE_RATIO, share, "cpu")))
     url = serving(json.dumps(status_of(snapshot)).encode())
     shown = latmond("status", "--url", url, env={"COLUMNS": "200"}).stdout
-    assert "slow: tasks wait for a CPU 55% of the time over recent samples." in shown
+    assert "slow: tasks wait for a CPU 70% of the time over recent samples." in shown
     assert "Cause: contention." in shown

@@ -241,7 +241,7 @@ FIVE = dict.fromkeys("abcde", GIB)
 def test_an_oom_kill_blames_no_process_that_is_only_out_of_sight(tmp_path, learned, after):
     learned.step(memory=host(), processes=holding(**FIVE))
     learned.step(memory=host(kills=1), processes=after)
-    assert commands.incidents(tmp_path)[0].evidence == "the kernel killed for lack of memory"
+    assert commands.incidents(tmp_path)[0].evidence == "the kernel killed a process for lack of memory"
 
 
 def test_the_largest_processes_outlast_their_sensor(tmp_path, learned):
@@ -256,7 +256,7 @@ def test_an_oom_kill_after_a_clean_stop_has_no_readings_and_no_victim(tmp_path, 
     learned.step(memory=host(), processes=holding(editor=GIB))
     Recording(tmp_path, learned.stop()).step(memory=host(kills=1), processes=holding(shell=MIB))
     [incident] = commands.incidents(tmp_path)
-    assert incident.evidence == "the kernel killed for lack of memory while latmond was not running"
+    assert incident.evidence == "the kernel killed a process for lack of memory while latmond was not running"
     assert incident.memory == MemoryState()
 
 

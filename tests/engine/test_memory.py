@@ -13,13 +13,15 @@ from latmond.engine.leaks import LeakTracker
 from latmond.export.page.verdict import headline
 from latmond.export.status import status_of
 from latmond.model.evidence import Evidence, Fact
-from latmond.model.memory import held_by_process
+from latmond.model.llm import LlmError, LlmReason
+from latmond.model.memory import Cache, held_by_process
 from latmond.model.readings import MemoryUse
 from latmond.model.readings import Quantity as Q
 from latmond.model.records import Kind, LeakRecord
 from latmond.model.snapshot import LeakView
 from latmond.model.verdicts import LeakVerdict
 from tests.support.engine import EngineHarness, probe, sample
+from tests.support.watched import Watched
 
 TOTAL = 128 * GIB
 HOLDERS = [
@@ -107,6 +109,13 @@ def test_a_kill_is_told_at_once_counted_once_and_for_15_minutes(host_at, victim_
     assert not harness.step(times=5, **after).summary.finding
 
 
+def test_a_server_that_is_down_is_the_headline_by_name():
+    harness = Watched(**{"llm.mode": "passive"})
+    harness.poll(3)
+    snapshot = harness.poll(status=LlmError(LlmReason.UNREACHABLE, "nothing answers"))
+    assert headline(snapshot) == ("failing", f"The LLM server {snapshot.llms[0].name} is down")
+
+
 def test_npu_buffers_are_not_counted_twice():
     values = {Q.PROCESS_HELD: {("a", "shared"): 5, ("a", "swap"): 1}, Q.PROCESS_MEMORY: {("a", "npu"): 4}}
     assert held_by_process(values) == {"a": 6}
@@ -144,6 +153,12 @@ def test_a_small_leak_does_not_explain_the_host_and_a_collapse_comes_first():
         ("big", ("host",)),
         ("small", ()),
     ]
+
+
+@pytest.mark.parametrize(("fits", "told"), [(True, False), (None, True), (False, True)])
+def test_only_a_cache_that_surely_fits_excuses_a_collapse(fits, told):
+    view = growing("server", GIB, collapsing=True, cache=Cache(8 * GIB, GIB, fits))
+    assert bool(join_growth([view], {})[1]) is told
 
 
 def fill(harness, sizes, free):
