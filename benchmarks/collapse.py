@@ -14,13 +14,15 @@ _LIMIT_MIB, _PYTHON_MIB = 512, 4
 _REACHED_AT, _STOPS_AT = 30, 24
 
 
-def _warnings(running: Daemon, size_mib: float, seconds: float, watched: float) -> dict[float, float]:
+def _warnings(
+    running: Daemon, size_mib: float, seconds: float, watched: float, *words: str
+) -> dict[float, float]:
     """The time left that was told, by the seconds since the process started."""
     told = {}
     with (
         cgroup(memory=_LIMIT_MIB * MIB) as inside,
         subprocess.Popen(
-            [*inside, *grower.COMMAND, str(round(size_mib)), str(seconds)], stdin=subprocess.PIPE
+            [*inside, *grower.COMMAND, str(round(size_mib)), str(seconds), *words], stdin=subprocess.PIPE
         ),
     ):
         for elapsed in ticks(0.25, watched):
@@ -43,3 +45,7 @@ def collapse(folder: Path) -> Iterator[Result]:
             yield Result("Warning of a limit 30 s away", "none", met=False)
         burst = _warnings(running, 0.7 * _LIMIT_MIB, 4, 20)
         yield Result("Warning of 70% of the limit taken in 4 s", "one" if burst else "none", not burst)
+        with (model := folder / "model.gguf").open("wb") as file:
+            file.truncate(round(size) * MIB)
+        load = _warnings(running, size, _STOPS_AT, _STOPS_AT + 2, str(model))
+        yield Result("Warning of loading a model that fits", "one" if load else "none", not load)

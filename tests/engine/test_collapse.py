@@ -142,6 +142,11 @@ def test_loading_a_model_that_fits_is_no_warning(tmp_path, seed, known_by):
     assert not scene.warnings
 
 
+def test_a_new_cgroups_first_step_counts(tmp_path):
+    scene = Scene(tmp_path, 0, "cgroup", 490 * MIB).play(lambda at: 100 * MIB * (1 + at // 8), 20)
+    assert scene.changes == [Change.BEGAN]
+
+
 def test_two_steps_are_no_warning(tmp_path):
     assert not Scene(tmp_path, 0).play(lambda at: 25 * GIB * (1 + (at > 12)), 20).warnings
 

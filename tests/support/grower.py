@@ -1,6 +1,6 @@
 """A real process that takes memory at a steady pace, stops, and holds it until its input ends.
 
-usage: grower.py MIB SECONDS
+usage: grower.py MIB SECONDS [IGNORED...]
 """
 
 import sys

@@ -1,17 +1,19 @@
 """The memory that is left on a Linux host, on its GPUs and in its cgroups, and how soon to look again."""
 
+import itertools
 import math
 import zlib
 from collections import deque
 from collections.abc import Collection, Iterable
 from contextlib import suppress
+from dataclasses import replace
 
 from latmond.core.units import GIB, MIB
 from latmond.model.headroom import Look, Room
 from latmond.model.readings import HOST, Quantity, Reading
 from latmond.sensors.amd.gpu import AmdgpuSensor, _is_integrated, list_amdgpus
 from latmond.sensors.files import list_folder, read_optional
-from latmond.sensors.host.cgroup import Cgroups, Group
+from latmond.sensors.host.cgroup import Cgroups, Group, read_memory_used
 from latmond.sensors.host.cgroup_room import read_ram_room, room_bytes
 from latmond.sensors.host.holders import Holders
 from latmond.sensors.host.memory import ProcfsMemorySensor, memory_sample
@@ -96,8 +98,8 @@ class HeadroomWatch:
 
     def read(self, now: float) -> tuple[Look, ...]:
         """Nothing while all is calm. The looks at a fall come with the calm one before and the one after."""
-        last, look = self._last, self._look(now)
-        self._last = look
+        look = self._look(now)
+        last, self._last = self._last, look
         if last and last.falling:
             return (look,)
         return tuple(filter(None, (last, look))) if look.falling else ()
@@ -125,14 +127,20 @@ class HeadroomWatch:
             if (room := room_bytes(lineage, lambda: swap_free)) is not None:
                 name = f"cgroup {zlib.crc32(ascii(group.folder).encode())}"  # The engine is told no path.
                 groups[name], free[name] = group, room
-        # A new group may be filling already, which only a second look can show.
-        if self._history and free.keys() - self._history[-1][1].keys():
-            calm_wait = 1
+        self._add_new(groups, free)
         falling = self._falling(now, free)
         self.wait = QUICKEST_SECONDS if falling else calm_wait
         held = self._held(now, falling, groups)
         rooms = tuple(Room(name, size, held.get(name)) for name, size in free.items())
         return Look(now, rooms, dict(self._holders.loads) if self._holders else {}, tuple(readings))
+
+    def _add_new(self, groups: dict[str, Group], free: dict[str, float]) -> None:
+        """A new group was empty at the last look, so what it holds now is its first growth."""
+        if self._last and self._history:
+            known = self._history[-1][1]
+            new = {name: free[name] + (read_memory_used(groups[name]) or 0) for name in groups.keys() - known}
+            known |= new
+            self._last = replace(self._last, rooms=(*self._last.rooms, *itertools.starmap(Room, new.items())))
 
     def _falling(self, now: float, free: dict[str, float]) -> set[str]:
         while self._history and self._history[0][0] < now - _HISTORY_SECONDS:
