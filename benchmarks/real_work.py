@@ -17,6 +17,7 @@ import psutil
 import yaml
 
 from benchmarks.harness import Result, cpu_seconds, daemon, probed, program, spawned, ticks, until_healthy
+from latmond.model.alerts import SATURATED
 from latmond.workbench.profile.speedup import student
 from tests.support import smol
 from tests.support.prometheus import Prometheus
@@ -96,16 +97,17 @@ def cost(folder: Path, minutes: float = 12) -> Iterator[Result]:
 
 
 def alerts(folder: Path, minutes: float = 15) -> Iterator[Result]:
-    """The shipped configuration and rules, as they are."""
+    """The daemon's default waits, passed on by the shipped rules."""
     config = yaml.safe_load((_DEPLOY / "prometheus.yml").read_text())
     config["rule_files"] = [str(path) for path in _DEPLOY.glob("*.rules.yml")]
+    del config["alerting"]
     with smol.llama_server(_gguf(folder), "-t", os.cpu_count()) as server, daemon(folder) as running:
         config["scrape_configs"][0]["static_configs"] = [{"targets": [running.url.removeprefix("http://")]}]
         until_healthy(running)
         with Prometheus(folder, **config) as prometheus, smol.steady_work(server.url) as answered:
 
-            def raised(state: str = "firing") -> list[str]:
-                rows = prometheus.query(f'max_over_time(ALERTS{{alertstate="{state}"}}[1h])')
+            def raised() -> list[str]:
+                rows = prometheus.query('max_over_time(ALERTS{alertstate="firing"}[1h])')
                 return [labels["alertname"] for labels, _ in rows]
 
             began = time.monotonic()
@@ -115,11 +117,14 @@ def alerts(folder: Path, minutes: float = 15) -> Iterator[Result]:
             probed(running)
             yield Result(
                 f"Alerts in {minutes:g} min of llama-server",
-                f"{raised() or 0}, and {raised('pending') or 0} pending; {len(answered)} requests; {shares}",
-                steady and bool(prometheus.query("latmond_build_info")) and not raised(),
+                f"{raised() or 0}; {len(answered)} requests; {shares}",
+                steady and bool(prometheus.query("latmond_alert")) and not raised(),
             )
             with spawned(program("stress-ng"), "-q", "--cpu", os.cpu_count()):
                 taken = next((seconds for seconds in ticks(5, 900) if raised()), math.inf)
-                why = running.status()["verdict"].get("diagnosis", {})
-            found = f"{raised()} after {taken / 60:.1f} min, naming {why.get('culprit')}"
-            yield Result("With stress-ng added", found, raised() == ["LatmondSaturated"])
+                culprits = [labels.get("culprit") for labels, _ in prometheus.query("latmond_alert_info")]
+            firing = 'ALERTS{alertstate="firing"}'
+            ended = next((seconds for seconds in ticks(5, 900) if not prometheus.query(firing)), math.inf)
+            found = f"{raised()} after {taken / 60:.1f} min, naming {culprits}"
+            found += f"; it ended {ended / 60:.1f} min after the load"
+            yield Result("With stress-ng added", found, raised() == [SATURATED.name] and ended < math.inf)

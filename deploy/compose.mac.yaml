@@ -9,6 +9,14 @@ services:
       - --storage.tsdb.retention.size=5GB
     ports: ["127.0.0.1:${PROMETHEUS_PORT:-9090}:9090"]
 
+  alertmanager:
+    network_mode: !reset null
+    command:
+      - --config.file=/etc/alertmanager/alertmanager.yml
+      - --storage.path=/alertmanager
+      - --cluster.listen-address=
+    ports: ["127.0.0.1:${ALERTMANAGER_PORT:-9093}:9093"]
+
   grafana:
     network_mode: !reset null
     environment:
@@ -16,3 +24,7 @@ services:
       GF_SERVER_HTTP_ADDR: 0.0.0.0
       GF_SERVER_HTTP_PORT: "3000"
     ports: ["127.0.0.1:${GRAFANA_PORT:-3000}:3000"]
+
+configs:
+  alertmanager-address:
+    content: '[{targets: [${ALERT_URL:+"alertmanager:9093"}]}]'

@@ -24,6 +24,22 @@ services:
     volumes:
       - ./prometheus:/etc/prometheus:ro,z
       - prometheus:/prometheus
+    configs: [{source: alertmanager-address, target: /etc/stack-alertmanager.yml}]
+
+  # The stack's only sender: Grafana has no contact point, so no alert comes twice.
+  alertmanager:
+    <<: *service
+    profiles: [alerts] # `make dashboards` turns it on when it has an ALERT_URL.
+    image: docker.io/prom/alertmanager:v0.28.1
+    command:
+      - --config.file=/etc/alertmanager/alertmanager.yml
+      - --storage.path=/alertmanager
+      - --cluster.listen-address=
+      - --web.listen-address=127.0.0.1:${ALERTMANAGER_PORT:-9093}
+    volumes:
+      - ./alertmanager.yml:/etc/alertmanager/alertmanager.yml:ro,z
+      - alertmanager:/alertmanager
+    secrets: [{source: alert-url, uid: "65534", gid: "65534", mode: 0400}]
 
   grafana:
     <<: *service
@@ -36,6 +52,9 @@ services:
       GF_AUTH_ANONYMOUS_ENABLED: "true"
       GF_AUTH_ANONYMOUS_ORG_ROLE: Viewer
       GF_ANALYTICS_REPORTING_ENABLED: "false"
+      GF_ANALYTICS_CHECK_FOR_UPDATES: "false"
+      GF_ANALYTICS_CHECK_FOR_PLUGIN_UPDATES: "false"
+      GF_PLUGINS_PREINSTALL_DISABLED: "true"
       GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/latmond/host.json
     volumes:
       - ../grafana/provisioning:/etc/grafana/provisioning:ro,z
@@ -44,6 +63,15 @@ services:
       - ../grafana/servers.json:/etc/grafana/latmond/servers.json:ro,z
       - grafana:/var/lib/grafana
 
+configs:
+  alertmanager-address:
+    content: '[{targets: [${ALERT_URL:+"127.0.0.1:${ALERTMANAGER_PORT:-9093}"}]}]'
+
+secrets:
+  alert-url:
+    environment: ALERT_URL
+
 volumes:
   prometheus:
+  alertmanager:
   grafana:

@@ -34,6 +34,17 @@ jobs:
           echo $$ > /sys/fs/cgroup/cgroup.procs
           .ci/run
 
+  # Not in a container, since the stack shares the network of the machine that runs Docker.
+  compose:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 25
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - run: make test ARGS=tests/slow/test_compose.py
+
   # An Apple-silicon virtual machine: it has no Neural Engine, so Core ML's canaries land elsewhere.
   macos:
     runs-on: macos-15

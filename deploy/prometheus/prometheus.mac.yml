@@ -3,6 +3,12 @@ global:
   scrape_interval: 15s
 rule_files:
 - '*.rules.yml'
+alerting:
+  alertmanagers:
+  - file_sd_configs:
+    - files:
+      - alertmanagers/*.yml
+      - /etc/stack-alertmanager.yml
 scrape_configs:
 - job_name: latmond
   static_configs:

@@ -24,17 +24,19 @@ _AVAILABLE = "min by (instance) (latmond_memory_available_bytes / latmond_memory
 
 def _counts() -> list[list[Panel]]:
     def count(title: str, about: str, query: str, empty: str = "-") -> Panel:
-        return stat(title, about, query, empty=empty, steps=[(None, "green"), (1, "red")])
+        return stat(title, about, query, empty=empty, steps=[(None, "text"), (0, "green"), (1, "red")])
 
     def in_state(state: str) -> str:
         return f'sum(latmond_host_state{{state="{state}"}})'
 
+    hosts = "count(latmond_build_info)"
+    silent = f"count({_SILENT}) or 0 * {hosts}"
     leaking = "sum(max by (instance) (latmond_memory_leak_detected))"
     slower = f"Baseline over {peers.SLOWER_RATIO} times the median of hosts like it."
     return [
         [
-            stat("Hosts", "Daemons that answer.", "count(latmond_build_info)", empty="0"),
-            count("Silent", "Seen in the last day, but not now. Laptops too.", f"count({_SILENT})", "0"),
+            stat("Hosts", "Daemons that answer.", hosts, empty="0", steps=[(None, "yellow"), (1, "text")]),
+            count("Silent", "Seen in the last day, but not now. Laptops too.", silent),
             count("Saturated", "Slow, and not from expected work.", in_state("saturated")),
             count("Failing", "A canary cannot run, or an LLM server fails.", in_state("failing")),
             count("Leaking", "Some memory keeps growing.", leaking),

@@ -5,6 +5,7 @@ from grafana_foundation_sdk.models.dashboard import Dashboard
 from latmond.model.verdicts import Cause
 from scripts.monitoring.panels import (
     HOST_UID,
+    SILENT_IF_EMPTY,
     STATES,
     Panel,
     board,
@@ -41,7 +42,7 @@ def _answers() -> Lines:
         unit="s",
         empty="no forecast",
         legend="{{instance}}",
-        steps=[(None, "red"), (3600, "orange"), (24 * 3600, "text")],
+        steps=[(None, "text"), (0, "red"), (3600, "orange"), (24 * 3600, "text")],
     )
     who = "The process that makes the load or, failing that, what leaks."
     culprit = (
@@ -52,7 +53,7 @@ def _answers() -> Lines:
     advice = words("What to do", "latmond's advice for this cause.", why, "advice", "-")
     return [
         [
-            slow.mappings(STATES),
+            slow.mappings([*STATES, SILENT_IF_EMPTY]),
             words("Why?", cause, why, "cause", "-"),
             words("Who?", who, culprit, "culprit", "-"),
             runs_out,

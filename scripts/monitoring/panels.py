@@ -44,7 +44,11 @@ def named(*values: tuple[str, str], first: int = 0) -> list[model.ValueMap]:
     return [model.ValueMap(results)]
 
 
-STATES = named(*_STATE_COLOURS.items(), ("silent", "yellow"), first=1)
+_SILENT = "silent", "yellow"
+STATES = named(*_STATE_COLOURS.items(), _SILENT, first=1)
+SILENT_IF_EMPTY = model.SpecialValueMap(
+    model.DashboardSpecialValueMapOptions(model.SpecialValueMatch.NULL, model.ValueMappingResult(*_SILENT))
+)
 
 
 def state_code(metric: str, labels: str) -> str:
@@ -65,6 +69,7 @@ def _panel(builder: Panel, title: str, about: str, unit: str, height: int = 8) -
 def stat(
     title: str, about: str, query: str, *, unit: str = "none", empty: str, steps: Steps = (), legend: str = ""
 ) -> Panel:
+    """Grafana gives `empty` the colour of the first step, which has no lower bound."""
     thresholds = [model.Threshold(*step) for step in steps or [(None, "text")]]
     return (
         _panel(stats.Panel(), title, about, unit, 4)
@@ -167,7 +172,7 @@ def _variable(name: str, matchers: str, *, everything: bool) -> dashboard.QueryV
         .query(f"label_values(latmond_build_info{matchers}, {name})")
         .refresh(model.VariableRefresh.ON_TIME_RANGE_CHANGED)
         .sort(model.VariableSort.ALPHABETICAL_ASC)
-        .multi(True)
+        .multi(everything)  # The legends of one host's charts do not name it.
         .include_all(everything)
         .all_value(".+")
     )

@@ -1,65 +1,48 @@
 """Writes each alert as a Prometheus rule and as a Grafana-managed one."""
 
 import re
-from collections.abc import Callable
 from typing import Any
 
+from latmond.model.alerts import Severity
 from scripts.monitoring.alerts import ALERTS, Alert
-from scripts.monitoring.promql import HOST, by_host, narrowed
+from scripts.monitoring.promql import HOST, labelled, narrowed
 
-_FIELD = re.compile(r"<(\w+)(?:\|(\w+))?>")
+PROMETHEUS_DOWN = "LatmondPrometheusDown"
 _INTERVAL = "30s"
 
 
-def _annotations(alert: Alert, runbook: str, describe: Callable[[Alert], str]) -> dict[str, str]:
-    text = describe(alert) if _FIELD.search(alert.description) else alert.description
+def _link(runbook: str, name: str) -> str:
+    return f"{runbook}#{name.lower()}"
+
+
+def _common(alert: Alert, runbook: str, series: str) -> dict[str, Any]:
+    """`series` is the template's way to the alert's detail, and is empty if there is none."""
+    text = f"{{{{ with {series} }}}}{alert.description}{{{{ else }}}}{alert.summary}{{{{ end }}}}"
     return {
-        "summary": alert.summary,
-        "description": f"{{{{ $labels.instance }}}}: {text}",
-        "runbook_url": f"{runbook}#{alert.name.lower()}",
+        "for": alert.wait,
+        "labels": {"severity": alert.severity},
+        "annotations": {
+            "summary": alert.summary,
+            "description": f"{{{{ $labels.instance }}}}: {text}",
+            "runbook_url": _link(runbook, alert.name),
+        },
     }
 
 
-def _filled(alert: Alert, series: str) -> str:
-    def field(found: re.Match[str]) -> str:
-        return (
-            f"{{{{ {series}.Value | {found[2]} }}}}" if found[2] else f"{{{{ {series}.Labels.{found[1]} }}}}"
-        )
-
-    return _FIELD.sub(field, alert.description)
-
-
-def _by_lookup(alert: Alert) -> str:
-    query = narrowed(alert.detail_query, "job=%[1]q, instance=%[2]q")
-    lookup = f"printf `{query}` $labels.job $labels.instance | query"
-    body = f"{{{{ $it := first . }}}}{_filled(alert, '$it')}"
-    return f"{{{{ with {lookup} }}}}{body}{{{{ else }}}}{alert.summary}{{{{ end }}}}"
-
-
 def prometheus_rules(runbook: str) -> dict[str, Any]:
-    rules = [
-        {
-            "alert": alert.name,
-            "expr": alert.expression,
-            "for": alert.wait,
-            "labels": {"severity": alert.severity},
-            "annotations": _annotations(alert, runbook, _by_lookup),
-        }
-        for alert in ALERTS
-    ]
-    return {"groups": [{"name": "latmond-alerts", "interval": _INTERVAL, "rules": rules}]}
+    def rule(alert: Alert) -> dict[str, Any]:
+        query = narrowed(alert.detail, "job=%[1]q, instance=%[2]q")
+        found = f"printf `{query}` $labels.job $labels.instance | query"
+        content = _common(alert, runbook, "and $found (first $found)")
+        notes = content["annotations"]
+        notes["description"] = f"{{{{ $found := {found} }}}}{notes['description']}"
+        return {"alert": alert.name, "expr": alert.expression, **content}
+
+    return {"groups": [{"name": "latmond-alerts", "interval": _INTERVAL, "rules": list(map(rule, ALERTS))}]}
 
 
-def _by_second_query(alert: Alert) -> str:
-    """Grafana's templates cannot query. They get each query's series whose labels include the alert's."""
-    known = "and $values.B.Labels (not $values.B.Labels.no_detail)"
-    return f"{{{{ if {known} }}}}{_filled(alert, '$values.B')}{{{{ else }}}}{alert.summary}{{{{ end }}}}"
-
-
-def _grafana_data(alert: Alert, datasource: str) -> list[dict[str, Any]]:
-    # If either query came back empty, the whole rule would count as having no data.
-    stand_in = f'label_replace({by_host(alert.when)}, "no_detail", "true", "", "")'
-    queries = {"A": alert.expression, "B": f"({alert.detail_query})\nor on ({HOST}) {stand_in}"}
+def _grafana_rule(name: str, datasource: str, on_error: str, **queries: str) -> dict[str, Any]:
+    """It fires for each series of the query A that is above 0."""
     data = [
         {
             "refId": ref,
@@ -71,23 +54,34 @@ def _grafana_data(alert: Alert, datasource: str) -> list[dict[str, Any]]:
     ]
     above_zero = [{"evaluator": {"type": "gt", "params": [0]}}]
     model = {"refId": "C", "type": "threshold", "expression": "A", "conditions": above_zero}
-    return [*data, {"refId": "C", "datasourceUid": "__expr__", "model": model}]
+    return {
+        "uid": re.sub(r"(?<!^)(?=[A-Z])", "-", name).lower(),
+        "title": name,
+        "condition": "C",
+        "data": [*data, {"refId": "C", "datasourceUid": "__expr__", "model": model}],
+        "noDataState": "OK",  # A healthy fleet gives no series.
+        "execErrState": on_error,
+    }
 
 
 def grafana_rules(runbook: str, datasource: str) -> dict[str, Any]:
-    rules = [
-        {
-            "uid": re.sub(r"(?<!^)(?=[A-Z])", "-", alert.name).lower(),
-            "title": alert.name,
-            "condition": "C",
-            "data": _grafana_data(alert, datasource),
-            "for": alert.wait,
-            "noDataState": "OK",  # A healthy fleet gives no series.
-            "execErrState": "Error",
-            "labels": {"severity": alert.severity},
-            "annotations": _annotations(alert, runbook, _by_second_query),
-        }
-        for alert in ALERTS
-    ]
+    def rule(alert: Alert) -> dict[str, Any]:
+        # Grafana's templates cannot query, so B brings the detail. Were it empty, the rule would not fire.
+        detail = f"{alert.detail} or on ({HOST}) {labelled(alert.expression, 'no_detail', 'true')}"
+        series = "and $values.B.Labels (not $values.B.Labels.no_detail) $values.B"
+        queries = _grafana_rule(alert.name, datasource, "KeepLast", A=alert.expression, B=detail)
+        return queries | _common(alert, runbook, series)
+
+    # The others keep their state while Prometheus is down, and this one alone tells of it.
+    down = _grafana_rule(PROMETHEUS_DOWN, datasource, "Alerting", A="vector(0)") | {
+        "for": "5m",
+        "labels": {"severity": Severity.WARNING.value},
+        "annotations": {
+            "summary": "Prometheus does not answer.",
+            "description": "Grafana cannot reach Prometheus, so it cannot pass on latmond's alerts.",
+            "runbook_url": _link(runbook, PROMETHEUS_DOWN),
+        },
+    }
+    rules = [*map(rule, ALERTS), down]
     group = {"orgId": 1, "name": "latmond", "folder": "latmond", "interval": _INTERVAL, "rules": rules}
     return {"apiVersion": 1, "groups": [group]}

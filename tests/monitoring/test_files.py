@@ -12,10 +12,12 @@ import yaml
 from grafana_foundation_sdk.models import units
 
 from latmond.export.metrics.table import METRICS, PREFIX
+from latmond.model.verdicts import Cause
 from scripts.monitoring.alerts import ALERTS
 from scripts.monitoring.files import files
 from scripts.monitoring.peers import recording_rules
 from scripts.monitoring.promql import SELECTOR
+from scripts.monitoring.rules import PROMETHEUS_DOWN
 
 ROOT = Path(__file__).parents[2]
 SOURCE = {"type": "prometheus", "uid": "${datasource}"}
@@ -46,9 +48,11 @@ def test_the_frame_and_its_variables(dashboard):
     assert not re.search(r"__inputs|\$\{DS_", json.dumps(dashboard))
     source, *others = dashboard["templating"]["list"]
     assert (source["name"], source["type"], source["label"]) == ("datasource", "datasource", "Data source")
-    assert [
-        (v["name"], v["label"], v["multi"], v["allValue"], v["refresh"], v["datasource"]) for v in others
-    ] == [(name, name.title(), True, ".+", 2, SOURCE) for name in ("job", "instance")]
+    assert [(v["name"], v["label"], v["allValue"], v["refresh"], v["datasource"]) for v in others] == [
+        (name, name.title(), ".+", 2, SOURCE) for name in ("job", "instance")
+    ]
+    assert [v["multi"] for v in others] == [True, dashboard["uid"] == "latmond-fleet"]
+    assert ["placement" in link for link in dashboard["links"]] == [False]
 
 
 def test_panels_are_described_and_tile_the_grid(dashboard):
@@ -82,7 +86,7 @@ def test_every_metric_and_matched_label_exists():
     recorded = recording_rules()["groups"][0]["rules"]
     boards = [json.loads(text) for name, text in files().items() if name.endswith(".json")]
     queries = [target["expr"] for each in boards for panel in panels(each) for target in panel["targets"]]
-    queries += [rule["expr"] for rule in recorded] + [q for a in ALERTS for q in (a.when, a.detail_query)]
+    queries += [rule["expr"] for rule in recorded] + [q for a in ALERTS for q in (a.expression, a.detail)]
     known = LABELS | {rule["record"]: {"job", "instance"} for rule in recorded}
     known["up"] = {"job", "instance", "sleeps"}
     for name, matchers in SELECTOR.findall(" ".join(queries)):
@@ -106,8 +110,11 @@ def test_grafana_has_the_same_alerts_in_a_form_that_it_provisions():
     [twins] = load("deploy/prometheus/alerts.rules.yml")["groups"]
     assert all(group[key] for key in ("name", "folder"))
     assert int(group["interval"].removesuffix("s")) % 10 == 0
-    assert len({rule["uid"] for rule in group["rules"]}) == len(ALERTS)
-    for rule, twin in zip(group["rules"], twins["rules"], strict=True):
+    assert len({rule["uid"] for rule in group["rules"]}) == len(ALERTS) + 1
+    *rules, down = group["rules"]
+    assert {rule["execErrState"] for rule in rules} == {"KeepLast"}
+    assert (down["title"], down["execErrState"], down["for"]) == (PROMETHEUS_DOWN, "Alerting", "5m")
+    for rule, twin in zip(rules, twins["rules"], strict=True):
         *queries, condition = rule["data"]
         assert re.fullmatch(r"[a-z-]{1,40}", rule["uid"])
         assert (rule["title"], rule["for"], rule["labels"]) == (twin["alert"], twin["for"], twin["labels"])
@@ -119,8 +126,10 @@ def test_grafana_has_the_same_alerts_in_a_form_that_it_provisions():
 
 
 def test_each_alert_has_its_section_of_the_runbook():
-    sections = re.findall(r"^## (Latmond\w+)$", (ROOT / "docs/runbook.md").read_text(), re.MULTILINE)
-    assert sections == [alert.name for alert in ALERTS]
+    text = (ROOT / "docs/runbook.md").read_text()
+    sections = re.findall(r"^## (Latmond\w+)$", text, re.MULTILINE)
+    assert sections == [*(alert.name for alert in ALERTS), PROMETHEUS_DOWN]
+    assert [cause for cause in Cause if f"| `{cause}` |" not in text] == []
 
 
 def test_a_copy_can_name_another_runbook_and_data_source(tmp_path):

@@ -1,16 +1,18 @@
 """Real daemons, a real Prometheus with the shipped configuration, and a real Alertmanager.
 
-Two daemons read synthetic trees, in which a thread plays a load and a leak. The third reads this
-machine's /proc, but not its /sys, where a battery would excuse its silence.
+Two daemons read synthetic trees, so that nothing else on this machine is their trouble. Real busy loops slow
+the canaries of one, and a thread plays a leak in the other. The third reads this machine's /proc, but not its
+/sys, where a battery would excuse its silence.
 """
 
 import itertools
 import json
+import os
 import re
+import sys
 import threading
 import time
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
@@ -18,9 +20,11 @@ import yaml
 
 from latmond.admin.demo.children import stand_in
 from latmond.core.units import GIB, MIB
+from tests.support import grafana
+from tests.support.alertmanager import about, start_alertmanager, webhook
 from tests.support.daemon import eventually, get
 from tests.support.llm import llama_server, ollama, serving, tokens
-from tests.support.needs import linux_only, program
+from tests.support.needs import linux_only
 from tests.support.procfs import small_host
 from tests.support.prometheus import Prometheus, free_port
 from tests.support.strix_halo import strix_halo
@@ -28,48 +32,29 @@ from tests.support.strix_halo import strix_halo
 pytestmark = [linux_only, pytest.mark.alone]
 
 ROOT = Path(__file__).parents[2]
-VARIABLES = {"$job": ".+", "$instance": ".+", "$__rate_interval": "1m"}
 NEVER_HAPPENED = "latmond_canary_upgrade_ratio"
+BUSY_LOOP = "import time\nend = time.time() + 200\nwhile time.time() < end: pass"
+SLOW = "LatmondSaturated"
 # Waits are cut short, and a young baseline may meet its peers. Every threshold stands.
 HURRIED = {
-    r"for: \w+": "for: 3s",
-    r"interval: \w+": "interval: 1s",
-    r'(?<="saturated"})\[5m\]': "[4s]",
-    r"offset 1m": "offset 1s",
+    r"for: 5m": "for: 3s",
+    r"interval: \w+": "interval: 500ms",
     r":15s\]": ":1s]",
     r"provisional == 0": "provisional",
 }
 
 
 @contextmanager
-def webhook():
-    received = []
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            received.extend(json.loads(self.rfile.read(int(self.headers["Content-Length"])))["alerts"])
-            self.send_response(200)
-            self.end_headers()
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}/", received
-        finally:
-            server.shutdown()
-
-
-@contextmanager
 def playing(halo, leaky):
-    """Gives the event that sets train.py loose on the CPU of `halo`."""
-    loaded, done = threading.Event(), threading.Event()
+    """Gives the list for the busy loops, which the tree of `halo` shows as train.py."""
+    loops, done = [], threading.Event()
 
     def play():
-        began = calm_until = time.monotonic()
+        began = last = time.monotonic()
+        load = 0
         while not done.wait(0.02):
             now = time.monotonic()
-            calm_until = calm_until if loaded.is_set() else now
-            load = now - calm_until
+            load, last = load + bool(loops) * (now - last), now
             halo.pressure("cpu", 12 + 0.9 * load)
             halo.process(900, "python3", ["python3", "/srv/train.py"], rss=2 * GIB, cpu=15 + 4 * load)
             leaky.process(950, "hoarder", rss=GIB + int(50 * MIB * (now - began)))
@@ -77,7 +62,7 @@ def playing(halo, leaky):
     thread = threading.Thread(target=play)
     thread.start()
     try:
-        yield loaded
+        yield loops
     finally:
         done.set()
         thread.join()
@@ -104,102 +89,176 @@ def llm_settings(folder):
         yield folder / "llms.toml"
 
 
-def start_alertmanager(spawn, folder, url):
-    config = yaml.safe_load((ROOT / "deploy/alertmanager.example.yml").read_text())
-    config["route"] |= {"group_wait": "0s", "group_interval": "1s"}
-    config["receivers"][-1]["webhook_configs"] = [{"url": url}]
-    (folder / "alertmanager.yml").write_text(json.dumps(config))
-    address = f"127.0.0.1:{free_port()}"
-    flags = ["--config.file=alertmanager.yml", "--storage.path=alerts", "--cluster.listen-address="]
-    spawn(program("prometheus-alertmanager"), *flags, f"--web.listen-address={address}", cwd=folder)
-    return address
-
-
 def shipped_config(folder, daemons, alertmanager):
     for rules in (ROOT / "deploy/prometheus").glob("*.rules.yml"):
         text = rules.read_text()
         for slow, fast in HURRIED.items():
             text = re.sub(slow, fast, text)
         (folder / rules.name).write_text(text)
-    (folder / "targets").mkdir()
     hosts = [
-        {"targets": [daemon.url.removeprefix("http://")], "labels": {"instance": name}}
+        # The shortened wait for silence is less than halo's restart takes.
+        {
+            "targets": [daemon.url.removeprefix("http://")],
+            "labels": {"instance": name, "sleeps": str(name == "halo").lower()},
+        }
         for name, daemon in daemons.items()
     ]
-    (folder / "targets/hosts.yml").write_text(json.dumps(hosts[1:]))
+    for name, targets in (("targets", hosts[1:]), ("alertmanagers", [{"targets": [alertmanager]}])):
+        (folder / name).mkdir()
+        (folder / name / "test.yml").write_text(json.dumps(targets))
     config = yaml.safe_load((ROOT / "deploy/prometheus/prometheus.yml").read_text())
     config["scrape_configs"][0]["static_configs"] = hosts[:1]
-    alerting = {"alertmanagers": [{"static_configs": [{"targets": [alertmanager]}]}]}
-    return config | {"global": {"scrape_interval": "1s"}, "alerting": alerting}
+    config["alerting"]["alertmanagers"][0]["file_sd_configs"][0]["files"].remove(
+        "/etc/stack-alertmanager.yml"
+    )
+    return config | {"global": {"scrape_interval": "1s"}}
 
 
-def dashboard_queries():
-    for file in ROOT.glob("grafana/*.json"):
-        for panel in json.loads(file.read_text())["panels"]:
-            for target in panel.get("targets", ()):
-                query = re.sub(r"\$[a-z_]+", lambda name: VARIABLES[name[0]], target["expr"])
-                yield panel["title"], query, re.findall(r"{{(\w+)}}", target["legendFormat"])
+def check_queries(prometheus, *, of_servers):
+    for title, panel in grafana.panels():
+        for target in panel["targets"]:
+            query = grafana.query(target)
+            if query.startswith(NEVER_HAPPENED):
+                assert prometheus.query(query) == []
+            elif ("latmond_llm_" in query) == of_servers:
+                rows = prometheus.until(query, 20, lambda title=title: title)
+                assert all(label in row for row, _ in rows for label in grafana.legend_labels(target)), title
 
 
-def test_every_query_runs_and_each_incident_reaches_the_webhook_once(start, spawn, tmp_path):
+def check_rules(prometheus):
+    groups = json.load(get(f"http://{prometheus.address}/api/v1/rules"))["data"]["groups"]
+    assert {rule["health"] for each in groups for rule in each["rules"]} == {"ok"}
+    [group] = yaml.safe_load((ROOT / "grafana/provisioning/alerting/latmond.yml").read_text())["groups"]
+    found = {
+        (rule["title"], each["refId"]): {row.get("instance"): row for row, _ in prometheus.query(expr)}
+        for rule in group["rules"]
+        for each in rule["data"]
+        if (expr := each["model"].get("expr"))
+    }
+    assert found[SLOW, "B"]["halo"]["summary"]
+    assert "real" in found["LatmondSilent", "A"]
+
+
+def check_panels(*readings):
+    every = healthy, slow, leaking, silent, nothing = grafana.shown(*readings)
+
+    def seen(host, *titles):
+        return [(text, colour) for title in titles for _, text, colour in host[title]]
+
+    top = [f"host: {title}" for title in ("Is it slow?", "Why?", "Who?", "When does memory run out?")]
+    blank, no_forecast = ("-", "text"), ("no forecast", "text")
+    assert seen(healthy, *top) == [("healthy", "green"), blank, blank, no_forecast]
+    assert seen(slow, *top) == [
+        ("saturated", "red"),
+        ("contention", "text"),
+        ("train.py", "text"),
+        no_forecast,
+    ]
+    assert seen(silent, *top) == [("silent", "yellow"), blank, blank, no_forecast]
+    [who, (left, colour)] = seen(leaking, *top[2:])
+    assert (who, bool(re.fullmatch(r"[\d.]+ (s|mins?)", left)), colour) == (
+        ("hoarder leaks", "text"),
+        True,
+        "red",
+    )
+
+    counts = [f"fleet: {title}" for title in ("Hosts", "Silent", "Saturated", "Failing")]
+    one, none, bad = ("1", "text"), ("0", "green"), ("1", "red")
+    assert seen(healthy, *counts) == [one, none, none, none]
+    assert seen(slow, *counts) == [one, none, bad, none]
+    assert seen(silent, *counts) == [("0", "yellow"), bad, blank, blank]
+    assert seen(nothing, *counts, "fleet: Leaking") == [("0", "yellow"), *[blank] * 4]
+    for host in (healthy, slow, silent):
+        assert seen(host, "fleet: Hosts, worst first")[0] == seen(host, top[0])[0]
+    assert set(seen(slow, "host: State")) == {("saturated", "red")}
+    assert ("alarm", "red") in seen(slow, "host: Signals")
+    assert "train.py" in seen(slow, "host: What to do")[0][0]
+
+    for title, panel in grafana.panels():
+        assert all(text and "NaN" not in text for host in every for text, _ in seen(host, title)), title
+        if panel["type"] in ("stat", "state-timeline"):
+            assert not {colour for _, colour in seen(healthy, title)} & {"red", "orange", "yellow"}, title
+            assert "green" not in {colour for _, colour in seen(silent, title) + seen(nothing, title)}, title
+
+
+def test_an_incident_is_two_messages_and_every_panel_shows_it(start, spawn, tmp_path):
     halo, leaky = strix_halo(tmp_path / "halo"), small_host(tmp_path / "leaky")
     leaky.process(950, "hoarder", rss=GIB)
+    address = f"127.0.0.1:{free_port()}"
 
-    def on(tree):
-        return "--path.procfs", tree.procfs, "--path.sysfs", tree.sysfs, "--state-dir", tree.root / "state"
+    def start_on(tree, *flags):
+        paths = "--path.procfs", tree.procfs, "--path.sysfs", tree.sysfs, "--state-dir", tree.root / "state"
+        return start(*paths, "--alerts.wait", "2s", *flags)
 
-    with webhook() as (url, received), playing(halo, leaky) as loaded, llm_settings(tmp_path) as llms:
-        daemons = {"leaky": start(*on(leaky), "--canary.cpu", "off"), "halo": start(*on(halo))}
+    with webhook() as receiver, playing(halo, leaky) as loops, llm_settings(tmp_path) as llms:
+        daemons = {"leaky": start_on(leaky, "--canary.cpu", "off")}
         daemons["real"] = start(
             "--canary.cpu", "off", "--sample.interval", "1s", "--path.sysfs", leaky.sysfs, "--config", llms
         )
         # One daemon under three names makes a group of peers.
-        daemons["peer-1"] = daemons["peer-2"] = daemons["halo"]
-        config = shipped_config(tmp_path, daemons, start_alertmanager(spawn, tmp_path, url))
-
-        def sent(host):
-            alerts = (each for each in received if each["labels"]["instance"] == host)
-            return [(each["labels"]["alertname"], each["annotations"]["description"]) for each in alerts]
+        daemons |= dict.fromkeys(
+            ("halo", "peer-1", "peer-2"), start_on(halo, "--web.listen-address", address)
+        )
+        config = shipped_config(tmp_path, daemons, start_alertmanager(spawn, tmp_path, receiver.url))
 
         with Prometheus(tmp_path, **config) as prometheus:
+
+            def until(check):
+                return eventually(check, lambda: f"{receiver.told('halo')}\n{daemons['halo'].status()}", 90)
+
+            def panels_while(state):
+                """Read again if the state has changed meanwhile."""
+                now = f'min(latmond_saturation_state{{instance="halo",state="{state}"}}) == 1'
+                return until(
+                    lambda: (
+                        prometheus.query(now)
+                        and (found := grafana.read(prometheus, "halo"))
+                        and prometheus.query(now)
+                        and found
+                    )
+                )
+
             prometheus.until('latmond_daemon_memory_bytes{instance="real"}', 60)
-            for title, query, labels in dashboard_queries():
-                if "latmond_llm_" in query:
-                    rows = prometheus.until(query, 20, lambda title=title: title)
-                    assert all(label in row for row, _ in rows for label in labels), title
+            check_queries(prometheus, of_servers=True)
             assert daemons["real"].stop() == 0
-            prometheus.until('latmond_canary_slowdown_ratio{instance="halo"}', 90, daemons["halo"].status)
-            loaded.set()
+            healthy = panels_while("healthy")
+
+            receiver.down = True
+            loops += [spawn(sys.executable, "-S", "-c", BUSY_LOOP) for _ in range(3 * os.cpu_count())]
+            until(lambda: about("halo", receiver.refused))
+            receiver.down = False
+            until(lambda: all(map(receiver.told, ("halo", "leaky", "real"))))
+            # The played tree could not slow a canary.
+            prometheus.until('latmond_saturation_signal{instance="halo",signal!="pressure"} == 1', 60)
             prometheus.until('latmond_host_diagnosis_info{instance="halo",culprit="train.py"}', 60)
-            eventually(lambda: all(map(sent, daemons)), lambda: received, 90)
+            slow = panels_while("saturated")
+            check_queries(prometheus, of_servers=False)
+            check_rules(prometheus)
 
-            for title, query, labels in dashboard_queries():
-                if query.startswith(NEVER_HAPPENED):
-                    assert prometheus.query(query) == []
-                    continue
-                if "latmond_llm_" in query:
-                    continue
-                rows = prometheus.until(query, 10, lambda title=title: title)
-                assert all(label in row for row, _ in rows for label in labels), title
-                if title == "Who?":
-                    culprits = {row["instance"]: row["culprit"] for row, _ in rows}
-                    assert (culprits["halo"], culprits["leaky"]) == ("train.py", "hoarder leaks")
-            groups = json.load(get(f"http://{prometheus.address}/api/v1/rules"))["data"]["groups"]
-            assert {rule["health"] for each in groups for rule in each["rules"]} == {"ok"}
+            daemons["halo"].process.kill()
+            prometheus.until('up{instance="halo"} == 0', 20)
+            daemons["halo"] = start_on(halo, "--web.listen-address", address)
+            prometheus.until('latmond_host_state{instance="halo",state="saturated"} == 1', 60)
+            assert receiver.told("halo") == [[(SLOW, "firing")]]
 
-            [group] = yaml.safe_load((ROOT / "grafana/provisioning/alerting/latmond.yml").read_text())[
-                "groups"
-            ]
-            found = {
-                (rule["title"], each["refId"]): {row["instance"]: row for row, _ in prometheus.query(expr)}
-                for rule in group["rules"]
-                for each in rule["data"]
-                if (expr := each["model"].get("expr"))
-            }
-    assert found["LatmondSaturated", "B"]["halo"]["culprit"] == "train.py"
-    assert found["LatmondSilent", "A"].keys() == {"real"}
-    assert [name for name, _ in sent("halo")] == ["LatmondSaturated"]
-    assert re.match(r"halo: Cause: \w+\. Culprit: \w.*\. \w", sent("halo")[0][1])
-    [(name, text)] = sent("leaky")
-    assert (name, text.startswith("leaky: hoarder is leaking")) == ("LatmondMemoryExhaustionSoon", True)
-    assert "LatmondSilent" in dict(sent("real"))
+            while loops:
+                loops.pop().kill()
+            others = [grafana.read(prometheus, host) for host in ("leaky", "real", "no-such-host")]
+            check_panels(healthy, slow, *others)
+            until(lambda: len(receiver.told("halo")) > 1)
+            time.sleep(1.5)  # Time for a message that should not come.
+
+    assert receiver.told("halo") == [[(SLOW, "firing")], [(SLOW, "resolved")]]
+    assert receiver.told("leaky") == [[("LatmondMemoryExhaustionSoon", "firing")]]
+    assert receiver.told("real") == [[("LatmondSilent", "firing")]]
+    slowed, leaked = (about(host, receiver.received)[0]["alerts"][0] for host in ("halo", "leaky"))
+    assert slowed["labels"] == {
+        "alertname": SLOW,
+        "job": "latmond",
+        "instance": "halo",
+        "severity": "warning",
+    }
+    assert re.match(
+        r"halo: \w.* Cause: contention\. Culprit: train\.py\. \w", slowed["annotations"]["description"]
+    )
+    assert "hoarder" in leaked["annotations"]["description"]
