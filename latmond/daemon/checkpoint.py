@@ -17,7 +17,7 @@ _LOW_SAMPLES = 120
 
 
 class Checkpointer:
-    """An incident's start, end or new cause is written at once. All else waits for the next checkpoint."""
+    """Each change of an incident or an alert is written at once. All else waits for the next checkpoint."""
 
     def __init__(self, engine: Engine, writer: StoreWriter, boot: str | None) -> None:
         self._engine, self._writer, self._boot = engine, writer, boot
@@ -39,7 +39,7 @@ class Checkpointer:
             self._write(leaks=self._samples > 0, stopped=True)
         elif sampled and self._samples % _CHECKPOINT_SAMPLES == 1:
             self._write(leaks=self._samples % _LEAK_SAMPLES == 1 and self._samples > 1)
-        elif any(event.incident and event.change is not Change.MEASURED for event in events):
+        elif any((event.incident or event.alert) and event.change is not Change.MEASURED for event in events):
             self._write(leaks=False)
         elif running_out:
             self._writer.put(heartbeat=self._engine.heartbeat(self._boot, stopped=False))

@@ -48,6 +48,7 @@ def configured(
         duty=settings.canary.duty,
         battery_factor=settings.canary.battery_factor,
         min_available=settings.canary.min_available,
+        alert_wait=settings.alerts.wait,
         system=system,
     )
 
@@ -145,3 +146,4 @@ class Dispatcher:
             self.daemon.store_error,
         ):
             self.daemon = replace(self.daemon, store_up=known[0], store_error=error)
+            self.apply(inputs.StoreChanged(down=bool(error)))

@@ -11,6 +11,7 @@ from latmond.model.verdicts import State
 
 # By topic: what the subject is called, the line when it begins, and the line when it ends.
 _LINES: dict[Topic | Kind, tuple[str | None, str, str | None]] = {
+    Topic.ALERT: ("alert", "alert firing", "alert resolved"),
     Topic.CANARY_STATE: ("canary", "canary {state}", None),
     Topic.CANARY_LEFT_OUT: ("canary", "canary left out", None),
     Topic.PRESSURE: (None, "host saturated", "host no longer saturated"),

@@ -8,6 +8,8 @@ from typing import assert_never
 
 from latmond.detect.latency.detector import GAP_INTERVALS
 from latmond.engine import inputs
+from latmond.engine.alert_conditions import conditions, undecided
+from latmond.engine.alerts import AlertTracker
 from latmond.engine.baselines import BaselineRegistry
 from latmond.engine.budget import (
     HURRY,
@@ -36,6 +38,7 @@ from latmond.model.readings import Quantity, value_of
 from latmond.model.records import BaselineCommand, BaselineKey, BaselineRecord, Heartbeat, LeakRecord, Pause
 from latmond.model.snapshot import CanaryView, HistoryView, Snapshot, WorkerView
 
+_GRACE_SAMPLES = 12
 _MAY_SLEEP = "the card sleeps when it is idle, and probes would keep it awake"
 
 
@@ -58,6 +61,7 @@ class Engine:
         self._requests, self._collapses = ServerRequests(self._environments), CollapseTracker()
         self._reserves: defaultdict[str, Reserve] = defaultdict(Reserve)
         self._events, self._incidents = EventSource(), IncidentTracker()
+        self._alerts, self._store_down = AlertTracker(), False
         self.apply(at, configured)
 
     def apply(self, at: Moment, given: inputs.Input) -> list[Event]:
@@ -77,11 +81,24 @@ class Engine:
         else:
             events += self._events.compare(snapshot, sampled=isinstance(given, inputs.Sampled))
         # The events of a restart come with their incident.
-        followed = [event if event.incident else self._incidents.follow(event) for event in events]
-        self.snapshot = replace(
+        events = list(
+            filter(None, (each if each.incident else self._incidents.follow(each) for each in events))
+        )
+        snapshot = replace(
             snapshot, history=HistoryView(self._incidents.recent, dict(self._incidents.counts))
         )
-        return [event for event in followed if event]
+        if (events or isinstance(given, inputs.Sampled | inputs.Tick)) and not self._stopped:
+            events += self._follow_alerts(at, snapshot, events)
+        firing = self._alerts.firing
+        self.snapshot = replace(snapshot, alerts=firing) if firing else snapshot
+        return events
+
+    def _follow_alerts(self, at: Moment, snapshot: Snapshot, events: list[Event]) -> list[Event]:
+        ratios = self._alerts.follow_models(snapshot.llms, at.wall)
+        holding = conditions(snapshot, events, self._causes.host, ratios, store_down=self._store_down)
+        return self._alerts.follow(
+            at, holding, undecided(snapshot, paused=bool(self.paused)), self._config.alert_wait
+        )
 
     def skip_reason(self, canary: PlannedCanary) -> str | None:
         """Why a probe that is due must not run."""
@@ -127,7 +144,15 @@ class Engine:
         return self._sensors.leak_records()
 
     def heartbeat(self, boot: str | None, *, stopped: bool) -> Heartbeat:
-        return Heartbeat(self.snapshot.timestamp, stopped, self._events.memory, self._events.counters, boot)
+        return Heartbeat(
+            self.snapshot.timestamp,
+            stopped,
+            self._events.memory,
+            self._events.counters,
+            boot,
+            self._alerts.firing,
+            self._alerts.gpu_ratios,
+        )
 
     def _take(self, at: Moment, given: inputs.Input) -> Iterable[Event]:  # noqa: C901 - a case for each input
         match given:
@@ -154,6 +179,8 @@ class Engine:
                 self._on_baseline_command(command)
             case inputs.Command(action=action):
                 self._pause = action if isinstance(action, Pause) else None
+            case inputs.StoreChanged():
+                self._store_down = given.down
             case inputs.Gap():
                 self._on_gap(at)
             case inputs.Tick() | inputs.Polled() | inputs.ServerProbed() | inputs.Requests():
@@ -164,6 +191,7 @@ class Engine:
 
     def _on_gap(self, at: Moment) -> None:
         self._collapses.forget()
+        self._alerts.gap()
         for monitor in self._monitors.values():
             monitor.gap()
             monitor.heard = monitor.heard and at.monotonic  # Its silence was not its own.
@@ -196,7 +224,13 @@ class Engine:
             monitor.take_baseline()
         self._sensors.restore(saved.leaks)
         ended = self._incidents.restore(saved.incidents, saved.heartbeat.timestamp if saved.heartbeat else 0)
-        return [*ended, *self._events.restore(saved.heartbeat, restored.boot)]
+        events = [*ended, *self._events.restore(saved.heartbeat, restored.boot)]
+        if last := saved.heartbeat:
+            self._alerts.gpu_ratios |= last.gpu_ratios
+            events += self._alerts.restore(
+                last.alerts, last.timestamp, _GRACE_SAMPLES * self._config.sample_interval
+            )
+        return events
 
     def _on_sampled(self, at: Moment, sampled: inputs.Sampled) -> None:
         self._sensors.observe(at, sampled.results)
@@ -213,6 +247,8 @@ class Engine:
         starting = self._needed_workers() if self.paused or not self._workers else ()
         needed = sum(worker_bytes(*worker) for worker in starting)
         self._shortage = memory_shortage(values, self._config.min_available, needed)
+        if not self._shortage and (short := self.snapshot.shortage) and short.critical:
+            self._shortage = "memory pressure is critical"
 
     def _on_looked(self, looked: inputs.Looked) -> None:
         for look in looked.looks:

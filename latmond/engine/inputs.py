@@ -39,6 +39,7 @@ class Configured:
     duty: float
     battery_factor: float
     min_available: float
+    alert_wait: float
     system: str = ""
     """The operating system's version."""
 
@@ -125,6 +126,13 @@ class Command:
 
 
 @dataclass(frozen=True)
+class StoreChanged:
+    """The daemon can no longer save what it learns, or can again."""
+
+    down: bool
+
+
+@dataclass(frozen=True)
 class Gap:
     """The machine slept or its clock stepped. That is no incident, but short windows must not span it."""
 
@@ -144,6 +152,7 @@ Input = (
     | ServerProbed
     | Requests
     | Command
+    | StoreChanged
     | Gap
     | Tick
 )

@@ -1,4 +1,4 @@
-"""The alerts that the engine can raise. The daemon's messages and the Prometheus rules both come from these."""
+"""The alerts that the engine can raise. The messages and the Prometheus rules come from these."""
 
 from dataclasses import dataclass
 from enum import StrEnum

@@ -9,6 +9,7 @@ from enum import StrEnum
 from typing import Any, Literal
 
 from latmond.core.units import format_size
+from latmond.model.alerts import Alert
 from latmond.model.probes import digest
 from latmond.model.readings import Owner
 
@@ -154,6 +155,10 @@ class Heartbeat:
     memory: MemoryState
     counters: Mapping[str, float]
     boot: str | None = None
+    alerts: tuple[Alert, ...] = ()
+    """Those that were firing."""
+    gpu_ratios: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    """For each model, the largest share that it has lately had on a GPU, and when."""
 
 
 @dataclass(frozen=True)

@@ -118,6 +118,11 @@ class CanaryOptions(Section):
     """Canaries pause when less memory than this is left, or than 5% of the limit if that is smaller."""
 
 
+class Alerts(Section):
+    wait: Duration = 120.0
+    """How long a slowdown must last to be told. The other alerts' waits scale with it."""
+
+
 class Log(Section):
     level: Annotated[Literal["debug", "info", "warning", "error"], AnyCase] = "info"
     """The least severe level that is logged."""
@@ -143,6 +148,7 @@ class Settings(BaseSettings):
     canary: CanaryOptions = CanaryOptions()
     llm: LlmSection = LlmSection()
     detect: Detect = Detect()
+    alerts: Alerts = Alerts()
     notify: Notify = Notify()
     log: Log = Log()
     canaries: tuple[ExtraCanary, ...] = Field(default=(), max_length=MAX_CANARIES)

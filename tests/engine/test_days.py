@@ -13,3 +13,10 @@ def test_each_planted_fault_is_named_and_ordinary_work_is_never_saturation(owner
     assert day.false_alarms(simulator) == []
     assert "busy" in {summary.state for _, summary in simulator.verdicts}
     assert simulator.verdicts[-1][1].state != "saturated"
+
+
+@pytest.mark.parametrize("owner", OWNERS)
+def test_an_ordinary_day_gives_no_message(owner):
+    simulator = Day(owner, 3, hours=1).run()
+    assert simulator.events
+    assert [event.alert for event in simulator.events if event.alert] == []

@@ -12,6 +12,7 @@ def test_a_whole_day_of_ordinary_work_is_never_saturation(owner, seed):
     simulator = day.run()
     assert day.false_alarms(simulator) == []
     assert simulator.incidents() == ()
+    assert [event.alert for event in simulator.events if event.alert] == []
 
 
 def test_each_planted_fault_is_named(owner, seed):
