@@ -17,6 +17,7 @@ from latmond.notify.receiver import NTFY, WEBHOOK, DeliveryError, scheme_of
 
 APPRISE_SECONDS = 90.0
 """Its child has to start on a host that may be saturated."""
+_EXIT_SECONDS = 2.0
 _CHILD = Path(__file__).with_name("apprise_child.py")
 _TYPES = {"info": "info", "warning": "warning", "critical": "failure"}
 
@@ -43,12 +44,13 @@ async def _ask_child(request: dict[str, str]) -> dict[str, Any]:
         child.stdin.write(json.dumps(request).encode() + b"\n")
         async with asyncio.timeout(APPRISE_SECONDS):
             return dict(json.loads(await child.stdout.readline()))
-    except TimeoutError:
-        with contextlib.suppress(ProcessLookupError):
-            child.kill()
-        raise
     finally:
-        child.stdin.close()  # That ends it, and the loop reaps it.
+        child.stdin.close()  # That ends it, unless it is stuck.
+        try:
+            await asyncio.wait_for(child.wait(), _EXIT_SECONDS)
+        except TimeoutError:
+            with contextlib.suppress(ProcessLookupError):
+                child.kill()
 
 
 async def _through_apprise(url: str, message: Message, now: float) -> None:
