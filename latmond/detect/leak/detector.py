@@ -18,6 +18,7 @@ STATE_VERSION = 1
 
 SCALES = 12
 TREND_SCALE = 2  # the scale that gives the growth rate while nothing leaks
+_STEADINESS = attrgetter("steadiness", "samples")
 
 
 @dataclass
@@ -176,8 +177,7 @@ class LeakDetector:
         return list(self._steady.values())
 
     def _steadiest(self) -> Growth | None:
-        found = self._current()
-        return max(found, key=attrgetter("steadiness", "samples")) if found else None
+        return max(self._current(), key=_STEADINESS, default=None)
 
     def _begin(self, growth: Growth, shown_by: list[Growth]) -> _Leak:
         """The leak may pause for as long as the longest window that showed it."""

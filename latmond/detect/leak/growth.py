@@ -20,7 +20,7 @@ PACE = 0.5  # below this share of its pace, growth has paused or is levelling of
 MINOR = 0.25  # a part of the growth that is under this share of it does not matter
 LOADS = 2  # this many of the largest rises are put down to loading models
 SMALLEST_MODEL = 256 * MIB
-DRIFT = 8  # growth must be this many times what a random walk with the same usual fall would drift
+DRIFT = 10  # growth must be this many times what a random walk with the same usual fall would drift
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,9 @@ def find_growth(floors: Sequence[Floor], scale: int) -> Growth | None:
     least_sudden = least if scale else max(MIN_GROWTH, MINOR * least)
     if kept[-1] - min(kept[-WINDOW:]) < least_sudden:
         return None
+    # At the finest scale, growth out of calm need not fill the window.
+    if (tau := kendall_tau(kept[-WINDOW:])) < (0 if scale == 0 else MIN_TAU):
+        return None
     window = _without_dips(kept[-WINDOW:])
     onset = _onset(times, window)
     times, lows = times[onset:], window[onset:]
@@ -54,7 +57,7 @@ def find_growth(floors: Sequence[Floor], scale: int) -> Growth | None:
     if length - 1 <= LOADS or grown < least_sudden:
         return None
     sudden = not scale and _out_of_calm(kept[:-length], lows)
-    if (tau := kendall_tau(lows if sudden else kept[-WINDOW:])) < MIN_TAU:
+    if (tau := kendall_tau(lows) if sudden else tau) < MIN_TAU:
         return None
     if releases([*kept[:-length], lows[0]], lows[0], lows[-2]) or _drifts(
         kept, length, scale, floors[0].lows
