@@ -15,14 +15,14 @@ inhibit_rules:
 - source_matchers:
   - alertname=~"LatmondMemoryCollapse"
   target_matchers:
-  - alertname=~"LatmondOomKill|LatmondLowHeadroom|LatmondMemoryLeak"
+  - alertname=~"LatmondOomKill|LatmondLowHeadroom|LatmondSaturated|LatmondMemoryLeak"
   equal:
   - job
   - instance
 - source_matchers:
   - alertname=~"LatmondMemoryExhaustionSoon"
   target_matchers:
-  - alertname=~"LatmondOomKill|LatmondLowHeadroom|LatmondMemoryLeak"
+  - alertname=~"LatmondOomKill|LatmondLowHeadroom|LatmondSaturated|LatmondMemoryLeak"
   equal:
   - job
   - instance
@@ -35,6 +35,13 @@ inhibit_rules:
   - instance
 - source_matchers:
   - alertname=~"LatmondLowHeadroom"
+  target_matchers:
+  - alertname=~"LatmondMemoryLeak"
+  equal:
+  - job
+  - instance
+- source_matchers:
+  - alertname=~"LatmondSaturated"
   target_matchers:
   - alertname=~"LatmondMemoryLeak"
   equal:

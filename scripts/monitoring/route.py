@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from typing import Any
 
-from latmond.model.alerts import COLLAPSE, EXHAUSTION, HEADROOM, LEAK, OOM_KILL, RULES, AlertRule
+from latmond.model.alerts import COLLAPSE, EXHAUSTION, HEADROOM, LEAK, OOM_KILL, RULES, SATURATED, AlertRule
 from scripts.monitoring.alerts import SILENT
 
-_MEMORY = (COLLAPSE, EXHAUSTION, OOM_KILL, HEADROOM, LEAK)
-"""The alerts of the one trouble whose severity can rise."""
+_MEMORY = (COLLAPSE, EXHAUSTION, OOM_KILL, HEADROOM, SATURATED, LEAK)
+"""The alerts of the one trouble whose severity can rise. A slowdown from memory pressure is part of it."""
 
 
 def _any_of(rules: Iterable[AlertRule]) -> list[str]:

@@ -2,6 +2,7 @@
 // The library needs a window to load, but react-use, which it imports, would then want a whole browser.
 require("react-use");
 globalThis.window = { addEventListener() {}, localStorage: {} };
+globalThis.navigator ??= { languages: ["en-US"] };
 const grafana = require("@grafana/data");
 
 const theme = grafana.createTheme();
@@ -35,4 +36,5 @@ function point({ fieldConfig, transformations = [] }, each) {
 const panels = JSON.parse(require("fs").readFileSync(0, "utf8"));
 const display = ({ panel, series }) =>
   panel.type === "stat" ? stat(panel, series) : series.map((each) => point(panel, each));
+// The library logs to standard output, so the result is the last line.
 console.log(JSON.stringify(panels.map(display)));

@@ -71,10 +71,11 @@ def playing(halo, leaky):
 @contextmanager
 def llm_settings(folder):
     """A synthetic llama-server with traffic of its own, a synthetic Ollama, and the demo's stand-in."""
-    counts = itertools.count(0, 100)
+    counts = itertools.count()
 
     def exposition():
-        counted = {"tokens_predicted_total": next(counts), "tokens_predicted_seconds_total": time.monotonic()}
+        reads = next(counts)
+        counted = {"tokens_predicted_total": 100 * reads, "tokens_predicted_seconds_total": 2 * reads}
         return llama_server(requests_deferred=0, **counted)["/metrics"]
 
     timings = {"prompt_n": 50, "prompt_ms": 1, "predicted_ms": 1}

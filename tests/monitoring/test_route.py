@@ -12,7 +12,7 @@ from tests.support.alertmanager import ROUTE, start_alertmanager, webhook
 from tests.support.daemon import eventually
 
 LEAK, EXHAUSTION, SLOW = "LatmondMemoryLeak", "LatmondMemoryExhaustionSoon", "LatmondSaturated"
-SILENT, REBOOT = "LatmondSilent", "LatmondUncleanReboot"
+SILENT, REBOOT, STORE = "LatmondSilent", "LatmondUncleanReboot", "LatmondStoreDown"
 FIRING, RESOLVED = "firing", "resolved"
 
 # For each host, its steps: what Prometheus sends, and the one message that follows, if any.
@@ -25,9 +25,15 @@ STORIES = {
     ],
     "two-troubles": [
         ({EXHAUSTION: FIRING}, {EXHAUSTION: FIRING}),
-        ({SLOW: FIRING}, {EXHAUSTION: FIRING, SLOW: FIRING}),
-        ({SLOW: FIRING}, None),
-        ({SLOW: RESOLVED}, {EXHAUSTION: FIRING, SLOW: RESOLVED}),
+        ({STORE: FIRING}, {EXHAUSTION: FIRING, STORE: FIRING}),
+        ({STORE: FIRING}, None),
+        ({STORE: RESOLVED}, {EXHAUSTION: FIRING, STORE: RESOLVED}),
+    ],
+    "swapping": [
+        ({LEAK: FIRING}, {LEAK: FIRING}),
+        ({SLOW: FIRING, LEAK: RESOLVED}, {SLOW: FIRING}),
+        ({EXHAUSTION: FIRING, SLOW: RESOLVED}, {EXHAUSTION: FIRING}),
+        ({EXHAUSTION: RESOLVED}, {EXHAUSTION: RESOLVED}),
     ],
     "frozen": [
         ({SLOW: FIRING}, {SLOW: FIRING}),

@@ -56,5 +56,5 @@ def shown(*readings):
         text=True,
         check=True,
     )
-    results = iter(json.loads(done.stdout))
+    results = iter(json.loads(done.stdout.splitlines()[-1]))
     return [{title: list(map(tuple, next(results))) for title in reading} for reading in readings]
