@@ -41,8 +41,10 @@ class Growth:
 def find_growth(floors: Sequence[Floor], scale: int) -> Growth | None:
     """The growth in the window of one scale, if it is a leak's."""
     times, kept = list(floors[scale].times), list(floors[scale].lows)
-    if len(times) < MIN_WINDOW:
-        return None
+    return _growth(times, kept, scale, floors[0].lows) if len(times) >= MIN_WINDOW else None
+
+
+def _growth(times: list[float], kept: list[float], scale: int, finest: Sequence[float]) -> Growth | None:
     least = max(MIN_GROWTH, MIN_GROWTH_SHARE * kept[-1])
     least_sudden = least if scale else max(MIN_GROWTH, MINOR * least)
     if kept[-1] - min(kept[-WINDOW:]) < least_sudden:
@@ -59,9 +61,7 @@ def find_growth(floors: Sequence[Floor], scale: int) -> Growth | None:
     sudden = not scale and _out_of_calm(kept[:-length], lows)
     if (tau := kendall_tau(lows) if sudden else tau) < MIN_TAU:
         return None
-    if releases([*kept[:-length], lows[0]], lows[0], lows[-2]) or _drifts(
-        kept, length, scale, floors[0].lows
-    ):
+    if releases([*kept[:-length], lows[0]], lows[0], lows[-2]) or _drifts(kept, length, scale, finest):
         return None
     steps = [b - a for a, b in pairwise(lows)]
     stretches = [(up, list(run)) for up, run in groupby(steps, lambda step: step > MINOR * grown / length)]
