@@ -87,6 +87,7 @@ def test_critical_pressure_is_a_shortage_once_it_lasts():
     harness, critical = EngineHarness(), host(20 * GIB, (Q.MEMORY_PRESSURE_LEVEL, 2))
     assert not harness.step(times=3, memory=critical).shortage
     assert harness.step(times=5, memory=critical).shortage.critical
+    assert harness.engine.paused == "memory pressure is critical"
 
 
 @pytest.mark.parametrize(("host_at", "victim_at"), [(0, 0), (0, 1), (1, 0)])
