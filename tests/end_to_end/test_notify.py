@@ -8,6 +8,7 @@ import sys
 import psutil
 import pytest
 
+from latmond.model.alerts import SATURATED
 from latmond.notify import outbox
 from tests.support.daemon import eventually, get, latmond
 from tests.support.needs import linux_only
@@ -112,17 +113,16 @@ def test_one_incident_is_two_messages_across_a_kill_and_an_outage(start, spawn, 
 
     hook.status = 503
     daemon = start(*flags)
-    daemon.until(lambda m: m.one("alert", alert="LatmondSaturated"))
+    daemon.until(lambda m: m.one("alert", alert=SATURATED.name))
     for hog in hogs:
         hog.kill()
     chat.status = 200
+    daemon.until(lambda m: m.one("alert", alert=SATURATED.name) == 0)
     daemon.until(lambda m: m.one("notification_failures_total", receiver="http-1"))
     hook.status = 200
-    daemon.until(lambda m: m.all("notifications_waiting") == [0, 0] and not any(m.all("alert")))
+    daemon.until(lambda m: m.all("notifications_waiting") == [0, 0])
 
-    assert [(body["alert"], body["state"]) for body in hook.taken] == [
-        ("LatmondSaturated", "firing"),
-        ("LatmondSaturated", "resolved"),
-    ]
-    assert [body["type"] for body in chat.taken] == ["warning", "success"]
+    # At this pace, another program's memory can set off other alerts.
+    assert [body["state"] for body in hook.taken if body["alert"] == SATURATED.name] == ["firing", "resolved"]
+    assert [body["type"] for body in chat.taken if SATURATED.title in body["title"]] == ["warning", "success"]
     assert TOKEN not in first.log_file.read_text() + daemon.log_file.read_text()
