@@ -24,22 +24,32 @@ Ramp = Annotated[
 ]
 
 
-def _from_daemon(loaded: "Loaded", daemon_runs: bool) -> list[dict[str, str]]:
-    """Only the running daemon knows a model's usual speed, and what it could not deliver."""
+def _slow_models(loaded: "Loaded") -> list[dict[str, str]]:
+    """Only the running daemon knows a model's usual speed. One that cannot be asked gives no note."""
     from latmond.admin.doctor import Finding
-    from latmond.admin.doctor.notify import notify_findings
     from latmond.cli.client import StatusClient
     from latmond.core.address import local_address
     from latmond.workbench.predict.expected import slow_model_notes
 
+    try:
+        status = StatusClient(local_address(loaded.settings.web.listen_address)).status()
+        notes = list(slow_model_notes(status))
+    except (InputError, LookupError, TypeError, AttributeError):  # Another program may hold the port.
+        return []
+    return [Finding("note", clean(cause, MESSAGE_LIMIT), fix)._asdict() for cause, fix in notes]
+
+
+def _delivery(loaded: "Loaded", daemon_runs: bool) -> list[dict[str, str]]:
+    """Only the running daemon knows what it could not deliver, and whether a Prometheus scrapes it."""
+    from latmond.admin.doctor.notify import notify_findings
+    from latmond.cli.client import StatusClient
+    from latmond.core.address import local_address
+
     found = list(notify_findings(loaded, None))
     if daemon_runs:
-        with suppress(
-            InputError, LookupError, TypeError, AttributeError
-        ):  # Another program may hold the port.
+        with suppress(InputError, LookupError, TypeError, AttributeError):
             status = StatusClient(local_address(loaded.settings.web.listen_address)).status()
-            notes = [Finding("note", cause, fix) for cause, fix in slow_model_notes(status)]
-            found = [*notify_findings(loaded, status), *notes]
+            found = list(notify_findings(loaded, status))
     return [each._replace(cause=clean(each.cause, MESSAGE_LIMIT))._asdict() for each in found]
 
 
@@ -77,8 +87,10 @@ def doctor(
         Console(stderr=True).status("Reading sensors") as spinner,
     ):
         report = (measure_ramps if ramp else examine)(loaded, lambda step: spinner.update(plain(step)))
+    if daemon_runs and not ramp:
+        report["findings"] += _slow_models(loaded)
     if not ramp:
-        findings = report["findings"] + _from_daemon(loaded, daemon_runs)
+        findings = report["findings"] + _delivery(loaded, daemon_runs)
         report["findings"] = sorted(findings, key=lambda each: each["severity"] != "problem")
     if as_json:
         print(json.dumps(report, indent=2))
