@@ -22,7 +22,9 @@ def test_big_endian_utf_16():
     assert decode_text("\ufeffµs\n1\n".encode("utf-16-be")) == "µs\n1\n"
 
 
-@pytest.mark.parametrize("data", [bytes(100), gzip.compress(b"1,2\n"), random.Random(1).randbytes(4000)])
+@pytest.mark.parametrize(
+    "data", [bytes(100), gzip.compress(b"1,2\n", mtime=0), random.Random(1).randbytes(4000)]
+)
 def test_binary_data_is_refused(data):
     with pytest.raises(ValueError, match="is not text"):
         decode_text(data)
