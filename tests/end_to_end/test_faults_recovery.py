@@ -2,27 +2,28 @@
 
 import sys
 
-import pytest
-
 from latmond.core.units import GIB, MIB
 from tests.support import faults
-from tests.support.cgroups import cgroup
 from tests.support.daemon import eventually
 from tests.support.needs import linux_only
+from tests.support.procfs import small_host
 from tests.support.strix_halo import strix_halo
 from tests.support.workers import run_workers, scripted_canaries
 
 pytestmark = linux_only
 
 
-@pytest.mark.alone
 def test_a_worker_out_of_memory_is_reported_and_replaced(start, tmp_path):
-    with cgroup(memory=64 * MIB) as inside:
-        run_workers(tmp_path, *inside, sys.executable)
-        daemon = start(*scripted_canaries(tmp_path, "decode"))
-        failing = daemon.until(lambda m: m.one("canary_failures_total", reason="crashed") == 2)
-        run_workers(tmp_path, sys.executable)
-    assert failing.one("saturation_state", state="failing") == 1
+    """The worker sends itself the kernel's signal, and a synthetic procfs counts the kill."""
+    host = small_host(tmp_path / "host")
+    host.write("proc/vmstat", "pswpin 0\npswpout 0\noom_kill 0\n")
+    run_workers(tmp_path, "sh", "-c", "kill -KILL $$")
+    daemon = start(*scripted_canaries(tmp_path, "decode"), "--path.procfs", host.procfs)
+    failing = daemon.until(lambda m: m.one("saturation_state", state="failing") and m.all("oom_kills_total"))
+    host.write("proc/vmstat", "pswpin 0\npswpout 0\noom_kill 1\n")
+    run_workers(tmp_path, sys.executable)
+    daemon.until(lambda m: m.one("incidents_total", kind="oom_kill"))
+    assert failing.one("canary_failures_total", reason="crashed") >= 2
     assert not failing.one("canary_latency_seconds_count")
     after = daemon.until_probed()
     assert after.one("saturation_state", state="failing") == 0

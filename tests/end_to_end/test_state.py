@@ -1,9 +1,7 @@
 """The real daemon and its commands, on a real state directory."""
 
 import json
-import signal
 import subprocess
-import sys
 from contextlib import closing
 from unittest.mock import Mock
 
@@ -11,14 +9,14 @@ import pytest
 
 from latmond.cli.commands import status
 from latmond.core.errors import InputError
-from latmond.core.units import MIB
+from latmond.core.units import GIB
 from latmond.detect.latency.baseline import Baseline
 from latmond.model.records import BaselineKey, BaselineRecord, Incident, Kind, MemoryState, Reference
 from latmond.store.database import connect, transaction
 from latmond.store.tables import Tables
-from tests.support.cgroups import cgroup
 from tests.support.daemon import LATMOND, eventually, latmond
 from tests.support.needs import denied, linux_only
+from tests.support.procfs import small_host
 
 QUIET = ["--canary.cpu", "off"]
 
@@ -53,23 +51,18 @@ def test_baselines_pause_reset_and_a_second_daemon(start):
 
 
 @linux_only
-@pytest.mark.alone
-def test_a_real_oom_kill_is_listed_after_sigkill(start, tmp_path):
-    daemon = start(*QUIET, "--processes.names", "hog.py", "--processes.scan-interval", "0.1")
-    (tmp_path / "hog.py").write_text("held = b'x' * 2**25\ninput()\nmore = b'x' * 2**28\n")
-    with (
-        cgroup(memory=96 * MIB) as inside,
-        subprocess.Popen([*inside, sys.executable, tmp_path / "hog.py"], stdin=subprocess.PIPE) as hog,
-    ):
-        daemon.until(lambda m: (m.one("process_memory_bytes", process="hog.py") or 0) > 32 * MIB)
-        hog.communicate(b"\n")
-    assert hog.returncode == -signal.SIGKILL
+def test_a_kill_for_memory_is_listed_after_sigkill(start, tmp_path):
+    host = small_host(tmp_path / "host")
+    host.write("proc/vmstat", "pswpin 0\npswpout 0\noom_kill 0\n")
+    daemon = start(*QUIET, "--path.procfs", host.procfs, "--path.sysfs", host.sysfs)
+    daemon.until(lambda m: m.all("process_memory_bytes", process="train.py") and m.all("oom_kills_total"))
+    host.write("proc/vmstat", "pswpin 0\npswpout 0\noom_kill 1\n")
     daemon.until(lambda m: m.one("incidents_total", kind="oom_kill"))
     eventually(lambda: listed("incidents", "--kind", "oom_kill"), "the incident")
     daemon.process.kill()
     daemon.process.wait()
     [incident] = listed("incidents", "--kind", "oom_kill", "--since", "1h")
-    assert incident["memory"]["largest_processes"]
+    assert incident["memory"]["largest_processes"]["train.py"] == 2 * GIB
     assert "oom_kill" in latmond("incidents").stdout
     assert len(daemon.logged("OOM kill")) == 1
 
