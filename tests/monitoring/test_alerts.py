@@ -9,6 +9,7 @@ import yaml
 from latmond.core.units import GIB
 from latmond.export.metrics.prometheus import encode
 from latmond.model.alerts import RULES, SATURATED, Alert
+from latmond.model.snapshot import DaemonView
 from scripts.monitoring.alerts import SILENT
 from tests.support.daemon import Metrics
 from tests.support.engine import EngineHarness
@@ -66,7 +67,9 @@ def test_the_metrics_have_every_alert_and_the_words_of_those_that_fire():
     firing = Alert(
         SATURATED.name, SATURATED.severity, "speed", 0, 'A "b"\nis slow.', "contention", None, "Act."
     )
-    metrics = Metrics(encode(replace(EngineHarness().snapshot, alerts=(firing,))).decode())
+    starting = replace(EngineHarness().snapshot, daemon=DaemonView())
+    assert Metrics(encode(starting).decode()).all("alert") == []
+    metrics = Metrics(encode(replace(starting, daemon=DaemonView(store_up=False), alerts=(firing,))).decode())
     for rule in RULES.values():
         assert metrics.one("alert", alert=rule.name, severity=rule.severity) == (rule is SATURATED)
     words = {"summary": firing.summary, "cause": "contention", "advice": "Act."}

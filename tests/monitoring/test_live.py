@@ -9,10 +9,11 @@ import itertools
 import json
 import os
 import re
+import signal
 import sys
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
@@ -37,7 +38,7 @@ BUSY_LOOP = "import time\nend = time.time() + 200\nwhile time.time() < end: pass
 SLOW = "LatmondSaturated"
 # Waits are cut short, and a young baseline may meet its peers. Every threshold stands.
 HURRIED = {
-    r"for: 5m": "for: 3s",
+    r"for: 5m": "for: 2s",
     r"interval: \w+": "interval: 500ms",
     r":15s\]": ":1s]",
     r"provisional == 0": "provisional",
@@ -90,20 +91,14 @@ def llm_settings(folder):
         yield folder / "llms.toml"
 
 
-def shipped_config(folder, daemons, alertmanager):
+def shipped_config(folder, addresses, alertmanager):
     for rules in (ROOT / "deploy/prometheus").glob("*.rules.yml"):
         text = rules.read_text()
         for slow, fast in HURRIED.items():
             text = re.sub(slow, fast, text)
         (folder / rules.name).write_text(text)
-    hosts = [
-        # The shortened wait for silence is less than halo's restart takes.
-        {
-            "targets": [daemon.url.removeprefix("http://")],
-            "labels": {"instance": name, "sleeps": str(name == "halo").lower()},
-        }
-        for name, daemon in daemons.items()
-    ]
+    hosts = [{"targets": [address], "labels": {"instance": name}} for name, address in addresses.items()]
+    hosts[0]["labels"]["sleeps"] = "true"  # The shortened wait for silence is less than its restart takes.
     for name, targets in (("targets", hosts[1:]), ("alertmanagers", [{"targets": [alertmanager]}])):
         (folder / name).mkdir()
         (folder / name / "test.yml").write_text(json.dumps(targets))
@@ -112,7 +107,7 @@ def shipped_config(folder, daemons, alertmanager):
     config["alerting"]["alertmanagers"][0]["file_sd_configs"][0]["files"].remove(
         "/etc/stack-alertmanager.yml"
     )
-    return config | {"global": {"scrape_interval": "1s"}}
+    return config | {"global": {"scrape_interval": "500ms"}}
 
 
 def check_queries(prometheus, *, of_servers):
@@ -137,7 +132,7 @@ def check_rules(prometheus):
         if (expr := each["model"].get("expr"))
     }
     assert found[SLOW, "B"]["halo"]["summary"]
-    assert "real" in found["LatmondSilent", "A"]
+    assert found["LatmondSilent", "A"].keys() == {"real"}
 
 
 def check_panels(*readings):
@@ -182,72 +177,77 @@ def check_panels(*readings):
             assert "green" not in {colour for _, colour in seen(silent, title) + seen(nothing, title)}, title
 
 
+def panels_while(prometheus, state):
+    """Read again if the state has changed meanwhile."""
+    holds = f'min(latmond_saturation_state{{instance="halo",state="{state}"}}) == 1'
+    while True:
+        prometheus.until(holds, 90)
+        found = grafana.read(prometheus, "halo")
+        if prometheus.query(holds):
+            return found
+
+
 def test_an_incident_is_two_messages_and_every_panel_shows_it(start, spawn, tmp_path):
-    halo, leaky = strix_halo(tmp_path / "halo"), small_host(tmp_path / "leaky")
-    leaky.process(950, "hoarder", rss=GIB)
-    address = f"127.0.0.1:{free_port()}"
+    trees = {"halo": strix_halo(tmp_path / "halo"), "leaky": small_host(tmp_path / "leaky")}
+    trees["leaky"].process(950, "hoarder", rss=GIB)
+    addresses = {host: f"127.0.0.1:{free_port()}" for host in (*trees, "real")}
+    # One daemon under three names makes a group of peers.
+    addresses |= dict.fromkeys(("peer-1", "peer-2"), addresses["halo"])
 
-    def start_on(tree, *flags):
+    def start_on(host, *flags):
+        tree = trees[host]
         paths = "--path.procfs", tree.procfs, "--path.sysfs", tree.sysfs, "--state-dir", tree.root / "state"
-        return start(*paths, "--alerts.wait", "2s", *flags)
+        return start(*paths, "--web.listen-address", addresses[host], "--alerts.wait", "1s", *flags)
 
-    with webhook() as receiver, playing(halo, leaky) as loops, llm_settings(tmp_path) as llms:
-        daemons = {"leaky": start_on(leaky, "--canary.cpu", "off")}
-        daemons["real"] = start(
-            "--canary.cpu", "off", "--sample.interval", "1s", "--path.sysfs", leaky.sysfs, "--config", llms
+    with ExitStack() as stack:
+        receiver = stack.enter_context(webhook())
+        config = shipped_config(
+            tmp_path, addresses, start_alertmanager(spawn, tmp_path, receiver.url, "300ms")
         )
-        # One daemon under three names makes a group of peers.
-        daemons |= dict.fromkeys(
-            ("halo", "peer-1", "peer-2"), start_on(halo, "--web.listen-address", address)
-        )
-        config = shipped_config(tmp_path, daemons, start_alertmanager(spawn, tmp_path, receiver.url))
+        prometheus = stack.enter_context(Prometheus(tmp_path, **config))
+        loops = stack.enter_context(playing(*trees.values()))
+        llms = stack.enter_context(llm_settings(tmp_path))
+        start_on("leaky", "--canary.cpu", "off")
+        halo = start_on("halo")
+        flags = "--canary.cpu", "off", "--sample.interval", "1s", "--path.sysfs", trees["leaky"].sysfs
+        real = start(*flags, "--config", llms, "--web.listen-address", addresses["real"])
 
-        with Prometheus(tmp_path, **config) as prometheus:
+        def until(check):
+            eventually(check, lambda: f"{receiver.received}\n{halo.status()}", 90)
 
-            def until(check):
-                return eventually(check, lambda: f"{receiver.told('halo')}\n{daemons['halo'].status()}", 90)
+        prometheus.until('latmond_daemon_memory_bytes{instance="real"}', 60)
+        check_queries(prometheus, of_servers=True)
+        assert real.stop() == 0
+        healthy = panels_while(prometheus, "healthy")
 
-            def panels_while(state):
-                """Read again if the state has changed meanwhile."""
-                now = f'min(latmond_saturation_state{{instance="halo",state="{state}"}}) == 1'
-                return until(
-                    lambda: (
-                        prometheus.query(now)
-                        and (found := grafana.read(prometheus, "halo"))
-                        and prometheus.query(now)
-                        and found
-                    )
-                )
+        receiver.down = True
+        loops += [spawn(sys.executable, "-S", "-c", BUSY_LOOP) for _ in range(4 * os.cpu_count())]
+        until(lambda: about("halo", receiver.refused))
+        receiver.down = False
+        until(lambda: receiver.told("halo"))
+        # Only the real load can slow a canary.
+        prometheus.until('latmond_saturation_signal{instance="halo",signal!="pressure"} == 1', 60)
 
-            prometheus.until('latmond_daemon_memory_bytes{instance="real"}', 60)
-            check_queries(prometheus, of_servers=True)
-            assert daemons["real"].stop() == 0
-            healthy = panels_while("healthy")
+        # It would make what follows take several times as long. The tree goes on showing it.
+        for loop in loops:
+            loop.send_signal(signal.SIGSTOP)
+        prometheus.until('latmond_host_diagnosis_info{instance="halo",culprit="train.py"}', 60)
+        slow = panels_while(prometheus, "saturated")
 
-            receiver.down = True
-            loops += [spawn(sys.executable, "-S", "-c", BUSY_LOOP) for _ in range(3 * os.cpu_count())]
-            until(lambda: about("halo", receiver.refused))
-            receiver.down = False
-            until(lambda: all(map(receiver.told, ("halo", "leaky", "real"))))
-            # The played tree could not slow a canary.
-            prometheus.until('latmond_saturation_signal{instance="halo",signal!="pressure"} == 1', 60)
-            prometheus.until('latmond_host_diagnosis_info{instance="halo",culprit="train.py"}', 60)
-            slow = panels_while("saturated")
-            check_queries(prometheus, of_servers=False)
-            check_rules(prometheus)
+        halo.process.kill()
+        prometheus.until('up{instance="halo"} == 0', 20)
+        halo = start_on("halo")
+        prometheus.until('latmond_host_state{instance="halo",state="saturated"} == 1', 60)
+        check_queries(prometheus, of_servers=False)
+        check_rules(prometheus)
+        assert receiver.told("halo") == [[(SLOW, "firing")]]
 
-            daemons["halo"].process.kill()
-            prometheus.until('up{instance="halo"} == 0', 20)
-            daemons["halo"] = start_on(halo, "--web.listen-address", address)
-            prometheus.until('latmond_host_state{instance="halo",state="saturated"} == 1', 60)
-            assert receiver.told("halo") == [[(SLOW, "firing")]]
-
-            while loops:
-                loops.pop().kill()
-            others = [grafana.read(prometheus, host) for host in ("leaky", "real", "no-such-host")]
-            check_panels(healthy, slow, *others)
-            until(lambda: len(receiver.told("halo")) > 1)
-            time.sleep(1.5)  # Time for a message that should not come.
+        while loops:
+            loops.pop().kill()
+        until(lambda: receiver.told("leaky") and receiver.told("real"))
+        check_panels(healthy, slow, *(grafana.read(prometheus, host) for host in ("leaky", "real", "none")))
+        until(lambda: len(receiver.told("halo")) > 1)
+        time.sleep(1)  # Time for a message that should not come.
 
     assert receiver.told("halo") == [[(SLOW, "firing")], [(SLOW, "resolved")]]
     assert receiver.told("leaky") == [[("LatmondMemoryExhaustionSoon", "firing")]]

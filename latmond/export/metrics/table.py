@@ -96,7 +96,9 @@ def diagnosis(found: Diagnosis | None) -> Series:
 
 def alerts(snapshot: Snapshot) -> Series:
     firing = {alert.name for alert in snapshot.alerts}
-    return (((name, rule.severity), name in firing) for name, rule in RULES.items())
+    # Until the store has answered, an alert may yet be restored, and a 0 would end it in Prometheus.
+    quiet = None if snapshot.daemon.store_up is None else 0
+    return (((name, rule.severity), name in firing or quiet) for name, rule in RULES.items())
 
 
 def alert_texts(snapshot: Snapshot) -> Series:
@@ -278,7 +280,8 @@ _VERDICTS: _Group = {
     ),
     "alert": (
         Source(("alert", "severity"), alerts),
-        "This is 1 while the alert fires, and 0 otherwise. The shipped alerting rules pass it on.",
+        "This is 1 while the alert fires, and 0 otherwise. The shipped alerting rules pass it on. "
+        "It is absent just after a start, until latmond has read which alerts were firing.",
     ),
     "alert_info": (
         Source(("alert", "summary", "cause", "culprit", "advice"), alert_texts),
