@@ -12,6 +12,7 @@ from latmond.model.alerts import SATURATED
 from latmond.notify import outbox
 from tests.support.daemon import eventually, get, latmond
 from tests.support.needs import linux_only
+from tests.support.procfs import small_host
 from tests.support.receivers import TOKEN, Receiver
 
 # It ends by itself, should the test be killed.
@@ -98,10 +99,13 @@ def test_status_says_when_no_one_would_be_told(start):
 @pytest.mark.alone
 def test_one_incident_is_two_messages_across_a_kill_and_an_outage(start, spawn, hook, chat, tmp_path):
     state = tmp_path / "state"
-    flags = ["--state-dir", state, "--alerts.wait", "1", "--processes.scan-interval", "0.3"]
+    flags = ["--state-dir", state, "--alerts.wait", "1"]
     flags += ["--notify.url", hook.url(), "--notify.url", chat.url("json")]
+    # A synthetic, quiet host: only the canaries feel the load, and other programs' memory sets off nothing.
+    small_host(tmp_path)
+    flags += ["--path.procfs", tmp_path / "proc", "--path.sysfs", tmp_path / "sys"]
     first = start(*flags)
-    first.until(lambda m: len(m.all("canary_baseline_seconds")) == 2)
+    first.until(lambda m: m.all("saturation_state", state="healthy") == [1, 1])
     (tmp_path / "hog.py").write_text(SPIN)
     chat.status = 503
     hogs = [spawn(sys.executable, "-S", tmp_path / "hog.py") for _ in range(4 * os.cpu_count())]
@@ -112,8 +116,13 @@ def test_one_incident_is_two_messages_across_a_kill_and_an_outage(start, spawn, 
     first.process.wait()
 
     hook.status = 503
+    for hog in hogs:  # Under this load, the start alone would take a third of the test.
+        hog.send_signal(signal.SIGSTOP)
     daemon = start(*flags)
+    for hog in hogs:
+        hog.send_signal(signal.SIGCONT)
     daemon.until(lambda m: m.one("alert", alert=SATURATED.name))
+    daemon.until_probed()
     for hog in hogs:
         hog.kill()
     chat.status = 200
@@ -122,7 +131,6 @@ def test_one_incident_is_two_messages_across_a_kill_and_an_outage(start, spawn, 
     hook.status = 200
     daemon.until(lambda m: m.all("notifications_waiting") == [0, 0])
 
-    # At this pace, another program's memory can set off other alerts.
-    assert [body["state"] for body in hook.taken if body["alert"] == SATURATED.name] == ["firing", "resolved"]
-    assert [body["type"] for body in chat.taken if SATURATED.title in body["title"]] == ["warning", "success"]
+    assert [body["state"] for body in hook.taken] == ["firing", "resolved"]
+    assert [body["type"] for body in chat.taken] == ["warning", "success"]
     assert TOKEN not in first.log_file.read_text() + daemon.log_file.read_text()

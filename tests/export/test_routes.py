@@ -12,6 +12,7 @@ from latmond.core.units import GIB, MIB
 from latmond.export.http import routes
 from latmond.export.http.routes import Routes
 from latmond.export.metrics.table import METRICS
+from latmond.model.delivery import DeliveryView, ReceiverView
 from latmond.model.llm import Completion, LlmState, LoadedModel, ServerStatus
 from latmond.model.readings import MemoryUse
 from latmond.model.readings import Quantity as Q
@@ -62,7 +63,8 @@ def snapshot():
         ServerStatus("Ollama", LlmState.LOADED, MARKUP, (model,), chosen=model, **told),
     )
     server.answer(status, completion)
-    daemon, history = replace(found.daemon, store_up=True), HistoryView(counts={Kind.LEAK: 1})
+    daemon = replace(found.daemon, store_up=True, delivery=DeliveryView((ReceiverView("ntfy-1"),)))
+    history = HistoryView(counts={Kind.LEAK: 1})
     judged = {"verdict": State.HEALTHY, "slowdown_ratio": 1.02, "speeds": {MARKUP: DEEP}}
     return replace(found, llms=(replace(server.snapshot.llms[0], **judged),), history=history, daemon=daemon)
 
