@@ -106,6 +106,8 @@ def test_one_incident_is_two_messages_across_a_kill_and_an_outage(start, spawn, 
     flags += ["--path.procfs", tmp_path / "proc", "--path.sysfs", tmp_path / "sys"]
     first = start(*flags)
     first.until(lambda m: m.all("saturation_state", state="healthy") == [1, 1])
+    stored = "baseline", "show", "--json", "--state-dir", state
+    eventually(lambda: len(json.loads(latmond(*stored).stdout)) == 2, "stored baselines")
     (tmp_path / "hog.py").write_text(SPIN)
     chat.status = 503
     hogs = [spawn(sys.executable, "-S", tmp_path / "hog.py") for _ in range(4 * os.cpu_count())]
