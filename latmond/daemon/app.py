@@ -20,7 +20,7 @@ from latmond.daemon.memory_watch import MemoryWatch
 from latmond.daemon.sampler import Sampler
 from latmond.daemon.schedule import Job, Schedule
 from latmond.daemon.systemd import SdNotify
-from latmond.engine.inputs import Command, Looked, Probed, Tick
+from latmond.engine.inputs import Command, Probed, RoomSampled, Tick
 from latmond.export.http.routes import Routes
 from latmond.export.http.server import Listener, ListenError
 from latmond.export.http.web_config import load_web_config
@@ -67,7 +67,7 @@ class Daemon:
         self._gaps = GapDetector(clock)
         self._pool = Pool(clock.monotonic)
         self._sampler = Sampler(self._on_sensor, clock.monotonic)
-        self._memory_watch = MemoryWatch(self._on_looked, clock.monotonic)
+        self._memory_watch = MemoryWatch(self._on_room_sampled, clock.monotonic)
         self._sensor_options: SensorOptions | None = None
         self._routes = Routes(lambda: self._snapshot, self._sampled.is_set)
         self._listener = Listener(self._routes)
@@ -167,10 +167,10 @@ class Daemon:
         if name == ProcessSensor.name and isinstance(outcome, Sample):
             self._servers.on_processes(outcome)
 
-    def _on_looked(self, looked: Looked) -> None:
+    def _on_room_sampled(self, given: RoomSampled) -> None:
         if self._sampled.is_set():
             self._check_clock()
-            self._dispatcher.apply(looked)
+            self._dispatcher.apply(given)
             self._publish()
 
     async def _sample(self) -> None:

@@ -34,7 +34,9 @@ class Checkpointer:
             self._written = {}
         sampled = isinstance(given, inputs.Sampled)
         self._samples += sampled
-        running_out = sampled and self._running_out()
+        if sampled and self._samples % _LOW_SAMPLES == 1:
+            self._lowest_written = math.inf
+        running_out = isinstance(given, inputs.Sampled | inputs.RoomSampled) and self._running_out()
         if given == inputs.Command("stop"):
             self._write(leaks=self._samples > 0, stopped=True)
         elif sampled and self._samples % _CHECKPOINT_SAMPLES == 1:
@@ -54,7 +56,7 @@ class Checkpointer:
         if total is None or available is None:
             return False
         falling = available < min(_TIGHT_MEMORY * total, _NEW_LOW * self._lowest_written)
-        if falling or self._samples % _LOW_SAMPLES == 1:
+        if falling:
             self._lowest_written = available
         return falling
 

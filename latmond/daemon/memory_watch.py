@@ -1,4 +1,4 @@
-"""Looks at the memory that is left from a thread of its own, and wakes the loop only while it falls fast."""
+"""Samples the memory that is left from a thread of its own, and wakes the loop only while it falls fast."""
 
 import asyncio
 import contextlib
@@ -9,7 +9,7 @@ from collections.abc import Callable
 import structlog
 
 from latmond.core.text import describe
-from latmond.engine.inputs import Looked
+from latmond.engine.inputs import RoomSampled
 from latmond.llm.kinds import PROGRAMS
 from latmond.sensors.host.headroom import HeadroomWatch
 from latmond.sensors.options import SensorOptions
@@ -18,7 +18,7 @@ log = structlog.stdlib.get_logger()
 
 
 class MemoryWatch:
-    def __init__(self, deliver: Callable[[Looked], None], clock: Callable[[], float]) -> None:
+    def __init__(self, deliver: Callable[[RoomSampled], None], clock: Callable[[], float]) -> None:
         self._deliver, self._clock = deliver, clock
         self._loop = asyncio.get_running_loop()
         self._settings: tuple[SensorOptions, float] | None = None
@@ -38,12 +38,12 @@ class MemoryWatch:
         failed = False
         while not stopped.is_set():
             try:
-                looks = watch.read(self._clock())
-            except Exception as error:  # noqa: BLE001 - the next look may work
+                samples = watch.read(self._clock())
+            except Exception as error:  # noqa: BLE001 - the next sample may work
                 if not failed:
-                    log.error("a quick look at memory failed", why=describe(error))
-                looks, failed = (), True
-            if looks and not stopped.is_set():
+                    log.error("a sample of the memory that is left failed", why=describe(error))
+                samples, failed = (), True
+            if samples and not stopped.is_set():
                 with contextlib.suppress(RuntimeError):  # The loop has closed.
-                    self._loop.call_soon_threadsafe(self._deliver, Looked(looks))
+                    self._loop.call_soon_threadsafe(self._deliver, RoomSampled(samples))
             stopped.wait(watch.wait)

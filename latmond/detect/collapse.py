@@ -53,7 +53,7 @@ def _drops(points: Sequence[_Point]) -> list[_Point]:
 
 
 class CollapseDetector:
-    """It goes by time and not by counts, so looks may come at any pace."""
+    """It goes by time and not by counts, so samples may come at any pace."""
 
     def __init__(self) -> None:
         self.collapse: Collapse | None = None

@@ -162,8 +162,8 @@ class Engine:
                 return self._restore(given)
             case inputs.Sampled():
                 self._on_sampled(at, given)
-            case inputs.Looked():
-                self._on_looked(given)
+            case inputs.RoomSampled():
+                self._on_room_sampled(given)
             case inputs.Probed():
                 self._on_probed(at, given)
             case inputs.Polled() if server := self._servers.get(given.server):
@@ -250,10 +250,10 @@ class Engine:
         if not self._shortage and (short := self.snapshot.shortage) and short.critical:
             self._shortage = "memory pressure is critical"
 
-    def _on_looked(self, looked: inputs.Looked) -> None:
-        for look in looked.looks:
-            self._collapses.observe(look)
-            self._sensors.refresh(look.readings)
+    def _on_room_sampled(self, given: inputs.RoomSampled) -> None:
+        for sample in given.samples:
+            self._collapses.observe(sample)
+            self._sensors.refresh(sample.readings)
 
     def _on_probed(self, at: Moment, probed: inputs.Probed) -> None:
         canary, outcome, causes = probed.canary, probed.outcome, self._causes

@@ -107,10 +107,14 @@ class EventSource:
         yield from self._of_servers(snapshot)
         kills, self._kill_events = self._kill_events, []
         yield from kills
+        left = value_of(snapshot.values, Q.MEMORY_AVAILABLE)
         if sampled:
             seen = {leak.holder for leak in snapshot.leaks}
             self._missing = {subject: each for subject, each in self._missing.items() if subject not in seen}
             yield from self._counted(snapshot)
+        elif left is not None and left < (self.memory.available_bytes or 0):
+            # Between samples only a fall is kept, since a rise may be from a kill that is not yet counted.
+            self.memory = replace(self.memory, available_bytes=left)
 
     def _end_time(self, key: _Key, finding: Finding, snapshot: Snapshot, sampled: bool) -> float | None:
         """For a finding that the snapshot lacks. None if it goes on, and then it is kept."""

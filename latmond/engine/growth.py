@@ -54,7 +54,9 @@ def _finding(
 ) -> MemoryFinding | None:
     views = [*own, *filled]
     lead = max(views, key=lambda view: (view.collapsing, view in own, _rate(view)))
-    if not lead.verdict.evidence:
+    overflowing = lead.cache if lead.cache and lead.cache.fits is False else None
+    matters = lead.collapsing or overflowing or not all(view.minor for view in views)
+    if not (lead.verdict.evidence and matters):
         return None
     pools = [*(pool for view in own for pool in view.pools), *(view.subject for view in filled)]
     times = (view.verdict.exhaustion_seconds for view in views)
@@ -66,7 +68,7 @@ def _finding(
         lead.verdict.growth_bytes_per_second,
         min((each for each in times if each is not None), default=None),
         lead.collapsing,
-        lead.cache if lead.cache and lead.cache.fits is False else None,
+        overflowing,
     )
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from latmond.detect.latency.user_rules import LatencyOptions
-from latmond.model.headroom import Look
+from latmond.model.headroom import RoomSample
 from latmond.model.llm import Completion, LlmFailure, PlannedServer, ServerStatus
 from latmond.model.probes import Failure, PlannedCanary, Probe
 from latmond.model.readings import Sample
@@ -72,10 +72,10 @@ class Sampled:
 
 
 @dataclass(frozen=True)
-class Looked:
-    """Quick looks at memory that falls fast. The detectors that count samples never see them."""
+class RoomSampled:
+    """Quick samples of memory that falls fast. The detectors that count samples never see them."""
 
-    looks: tuple[Look, ...]
+    samples: tuple[RoomSample, ...]
 
 
 @dataclass(frozen=True)
@@ -146,7 +146,7 @@ Input = (
     Configured
     | Restored
     | Sampled
-    | Looked
+    | RoomSampled
     | Probed
     | Polled
     | ServerProbed

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from latmond.core.units import MIB
 from latmond.detect.leak.detector import LeakDetector
 from latmond.engine.caches import CacheTracker
 from latmond.engine.shortage import host_room
@@ -18,6 +19,8 @@ _MISSING_SECONDS = 86_400.0
 _MAX_MISSING = 32
 _POOL_SAMPLES = 60
 _POOL_SHARE = 0.1
+_ROOM_SHARE = 0.1
+_LEAST_DOUBLING = 64 * MIB
 
 
 def _room(use: MemoryUse, values: Values) -> float | None:
@@ -25,6 +28,12 @@ def _room(use: MemoryUse, values: Values) -> float | None:
         return headroom
     rooms = (use.room_bytes, host_room(values))
     return min((room for room in rooms if room is not None), default=None)
+
+
+def _is_minor(use: MemoryUse, grown: float, room: float | None) -> bool:
+    """Ordinary programs grow too, so a leak matters once it has taken much room or doubled its process."""
+    doubled = bool(use.process) and grown >= max(use.used_bytes / 2, _LEAST_DOUBLING)
+    return room is not None and grown < _ROOM_SHARE * (room + grown) and not doubled
 
 
 class _Part(NamedTuple):
@@ -96,14 +105,15 @@ def _carry_on(use: MemoryUse, now: float, known: _Subject) -> _Subject:
     return _Subject(use, known.detector, parts, now, known.pools, cache)
 
 
-def _observe(subject: _Subject, now: float, room: float | None) -> LeakView:
+def _observe(subject: _Subject, now: float, room: float | None, *, mattered: bool) -> LeakView:
     use = subject.use
     verdict = subject.detector.observe(now, use.used_bytes, room)
     cache: Cache | None = None
     if subject.cache and use.cache_bytes:
         cache = subject.cache.observe(now, use.used_bytes, use.cache_bytes, room)
     pools = subject.pools.observe(use.pools, leaking=verdict.leaking)
-    return LeakView(use.subject, use.used_bytes, verdict, False, use.process, use.gpu, pools, cache)
+    minor = not mattered and verdict.evidence is not None and _is_minor(use, verdict.evidence.value, room)
+    return LeakView(use.subject, use.used_bytes, verdict, False, use.process, use.gpu, pools, cache, minor)
 
 
 class LeakTracker:
@@ -123,7 +133,12 @@ class LeakTracker:
         missing = sorted(known.values(), key=lambda each: (each.detector.verdict.leaking, each.last_at))
         self._missing = missing[-_MAX_MISSING:]
         self._present = [self._with_cache(each) for each in self._present]
-        self._views = [_observe(each, now, _room(each.use, values)) for each in self._present]
+        # The room moves with other programs, and a finding must not come and go with it.
+        mattered = {view.subject for view in self._views if view.verdict.leaking and not view.minor}
+        self._views = [
+            _observe(each, now, _room(each.use, values), mattered=each.use.subject in mattered)
+            for each in self._present
+        ]
         self._watching = True
 
     def _with_cache(self, subject: _Subject) -> _Subject:

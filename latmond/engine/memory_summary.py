@@ -39,9 +39,12 @@ def cache_words(cache: Cache) -> str:
     return f"{said}, and the rest does not fit in {room}. Lower its `--cache-ram` or its context size"
 
 
+def _who(subject: str) -> str:
+    return "the host's use" if subject == HOST else subject
+
+
 def _growth(found: MemoryFinding) -> str:
-    who = "the host's use" if found.subject == HOST else found.subject
-    said = f"{who} {found.evidence}"
+    said = f"{_who(found.subject)} {found.evidence}"
     if found.pools:
         said += f" (in {', '.join(found.pools)})"
     if found.exhaustion_seconds is not None:
@@ -75,6 +78,9 @@ def memory_at_ease(leaks: tuple[LeakView, ...], values: Values) -> str:
         return "The host's memory cannot be read."
     judged = any(view.verdict.growth_bytes_per_second is not None for view in leaks)
     trend = "no leak is seen" if judged else "it is too early to tell a leak"
+    if growing := [view for view in leaks if view.verdict.leaking]:
+        lead = max(growing, key=lambda view: (bool(view.process), view.verdict.growth_bytes_per_second or 0))
+        trend = f"{_who(lead.holder)} {lead.verdict.evidence}, which is too little to matter yet"
     caches = (
         f" {view.holder} grew by {format_size(cache.filled_bytes)} since it loaded: {cache_words(cache)}."
         for view in leaks

@@ -1,4 +1,4 @@
-"""Quick looks at the memory that is left, which are taken between samples while it falls fast."""
+"""Quick samples of the memory that is left, which are taken between samples while it falls fast."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -28,7 +28,7 @@ class Room:
 
 
 @dataclass(frozen=True)
-class Look:
+class RoomSample:
     at: float
     """Monotonic seconds."""
     rooms: tuple[Room, ...]

@@ -121,7 +121,7 @@ class MemoryUse:
 
 @dataclass(frozen=True)
 class Sample:
-    """One look by one sensor. No two readings share a quantity and labels."""
+    """What one sensor read at one time. No two readings share a quantity and labels."""
 
     readings: tuple[Reading, ...] = ()
     uses: tuple[MemoryUse, ...] = ()

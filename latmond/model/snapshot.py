@@ -160,6 +160,8 @@ class LeakView:
     pools: tuple[str, ...] = ()
     """Those of its own that have grown lately."""
     cache: Cache | None = None
+    minor: bool = False
+    """It keeps growing, but by too little so far to be a finding."""
 
     @property
     def holder(self) -> str:

@@ -5,8 +5,10 @@ import random
 import pytest
 
 from latmond.core.units import GIB, MIB
+from latmond.engine.inputs import RoomSampled
 from latmond.export.metrics.prometheus import encode
-from latmond.model.readings import HOST, MemoryUse
+from latmond.model.headroom import RoomSample
+from latmond.model.readings import HOST, MemoryUse, Reading
 from latmond.model.readings import Quantity as Q
 from latmond.model.records import BaselineCommand, Kind, MemoryState
 from latmond.model.verdicts import State
@@ -356,6 +358,14 @@ def test_the_readings_before_a_freeze_are_stored_even_if_memory_was_low_for_long
     learned.step(times=30, memory=host(2 * GIB))
     for available in (GIB, 500 * MIB, 100 * MIB):
         learned.step(memory=host(available))
+    Recording(tmp_path, learned.kill(), "second").step()
+    assert commands.incidents(tmp_path)[0].memory.available_bytes == 100 * MIB
+
+
+def test_a_fall_between_samples_is_stored_before_a_freeze(tmp_path, learned):
+    learned.step(times=3, memory=host(20 * GIB))
+    fallen = RoomSample(learned.time.now, (), readings=(Reading(Q.MEMORY_AVAILABLE, 100 * MIB),))
+    learned.dispatcher.apply(RoomSampled((fallen,)))
     Recording(tmp_path, learned.kill(), "second").step()
     assert commands.incidents(tmp_path)[0].memory.available_bytes == 100 * MIB
 

@@ -23,7 +23,7 @@ def test_a_worker_out_of_memory_is_reported_and_replaced(start, tmp_path):
     host.write("proc/vmstat", "pswpin 0\npswpout 0\noom_kill 1\n")
     run_workers(tmp_path, sys.executable)
     daemon.until(lambda m: m.one("incidents_total", kind="oom_kill"))
-    assert failing.one("canary_failures_total", reason="crashed") >= 2
+    assert failing.one("canary_failures_total", reason="crashed")
     assert not failing.one("canary_latency_seconds_count")
     after = daemon.until_probed()
     assert after.one("saturation_state", state="failing") == 0

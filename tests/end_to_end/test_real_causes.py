@@ -17,10 +17,8 @@ pytestmark = [linux_only, pytest.mark.alone]
 # Each ends by itself, should the test be killed.
 SPIN = "import time\nend = time.time() + 150\nwhile time.time() < end: pass"
 THRASH = """
-import mmap, os, random, sys, tempfile, time
-file = tempfile.TemporaryFile(dir=os.path.dirname(sys.argv[0]), buffering=0)
-for _ in range(128):
-    file.write(b"x" * 2**20)
+import mmap, os, random, sys, time
+file = open(os.path.join(os.path.dirname(sys.argv[0]), "weights"), "rb")
 weights, end = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ), time.time() + 150
 while time.time() < end:
     weights[random.randrange(len(weights))]
@@ -80,6 +78,12 @@ def test_a_quota_is_throttling_even_for_expected_work(daemon, load):
 def test_a_model_that_does_not_fit_is_memory_pressure(daemon, load, tmp_path):
     if b"tmpfs" in subprocess.run(["stat", "-fc%T", tmp_path], capture_output=True, check=True).stdout:
         pytest.skip("needs a temporary folder on a disk")
+    # Written outside the cgroup, which then holds only pages that can be dropped, so nothing is killed.
+    with (tmp_path / "weights").open("wb", buffering=0) as file:
+        for _ in range(512):
+            file.write(b"x" * MIB)
+        os.fsync(file.fileno())
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
     # Stalls are weighed by each busy CPU, so one alone would be diluted by any other work.
     with load("serve.py", THRASH, 4, memory=128 * MIB):
         assert "wait for memory" in until(daemon, "saturated", "memory_pressure")["evidence"][0]

@@ -26,8 +26,10 @@ def listed(*command):
 
 
 @pytest.mark.alone
-def test_baselines_pause_reset_and_a_second_daemon(start):
-    first = start()
+def test_baselines_pause_reset_and_a_second_daemon(start, tmp_path):
+    # No baseline is learned while other work holds the CPU, so the daemon is shown a calm host.
+    calm = "--path.procfs", small_host(tmp_path / "host").procfs
+    first = start(*calm)
     eventually(lambda: len(listed("baseline")) == 2, "stored baselines")
     second = latmond("run", "--web.listen-address", "127.0.0.1:0")
     assert (second.returncode, second.stderr.count("\n")) == (2, 1)
@@ -40,7 +42,7 @@ def test_baselines_pause_reset_and_a_second_daemon(start):
     first.process.wait()
     stored = {row["canary"]: row["baseline_seconds"] for row in listed("baseline", "show")}
 
-    daemon = start("--canary.interval", "1h")
+    daemon = start(*calm, "--canary.interval", "1h")
     daemon.until(lambda m: m.all("saturation_state", state="paused") == [1, 1])
     assert daemon.metrics().all("canary_runs_total") == [0, 0]
     latmond("pause", "off")

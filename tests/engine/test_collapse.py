@@ -1,4 +1,4 @@
-"""A synthetic host on a synthetic clock, seen through the real quick looks and the real engine."""
+"""A synthetic host on a synthetic clock, seen through the real quick samples and the real engine."""
 
 import os
 import random
@@ -6,7 +6,7 @@ import random
 import pytest
 
 from latmond.core.units import GIB, MIB
-from latmond.engine.inputs import Looked, Tick
+from latmond.engine.inputs import RoomSampled, Tick
 from latmond.model.events import Change
 from latmond.model.readings import Quantity, value_of
 from latmond.model.records import Kind
@@ -21,7 +21,7 @@ SEEDS = (1, 2)
 
 
 class Scene:
-    """One process grows below one limit, from second 0. That falls anywhere between two calm looks."""
+    """One process grows below one limit, from second 0. That falls anywhere between two calm samples."""
 
     def __init__(self, folder, seed, limit="host", room=60 * GIB, name="hog", *, young=True, arguments=()):
         self.host = strix_halo(folder) if limit == "gpu" else small_host(folder)
@@ -76,9 +76,9 @@ class Scene:
         time = self.harness.time
         while self.now < until:
             self._hold(size_at(self.now) if self.now >= 0 else 0)
-            if looks := self.watch.read(time.now):
+            if samples := self.watch.read(time.now):
                 self.inputs += 1
-                self.apply(Looked(looks))
+                self.apply(RoomSampled(samples))
             wait = self.watch.wait + self.random.uniform(0, 0.05)
             self.now, time.now = self.now + wait, time.now + wait
         return self

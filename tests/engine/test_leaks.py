@@ -75,4 +75,8 @@ def test_a_record_without_parts_is_carried_on():
     watch = LeakTracker()
     before = feed(watch, ({1: 1000 + i} for i in range(300)))[-1]
     watch = LeakTracker(replace(record, parts=()) for record in watch.records("processes"))
-    assert feed(watch, [{1: 1300}], 300) == [before]
+    [after] = feed(watch, [{1: 1300}], 300)
+    assert after.leaking
+    assert after.evidence.other == before.evidence.other + 5
+    assert after == replace(before, evidence=after.evidence)
+    assert before.evidence.value <= after.evidence.value <= 300 * MIB

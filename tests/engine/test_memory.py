@@ -138,6 +138,36 @@ def test_a_gpu_leak_is_one_finding_and_one_incident():
     assert harness.metrics().one("memory_leak_detected", subject="app (gpu)") == 1
 
 
+def grow(harness, sizes, free):
+    return [harness.step(memory=host(free - size), processes=server(size)) for size in sizes]
+
+
+@pytest.mark.parametrize(
+    ("start", "gain", "left", "told"),
+    [
+        (4 * GIB, 300 * MIB, 20 * GIB, False),
+        (4 * GIB, 300 * MIB, 5 * GIB, False),
+        (10 * MIB, 30 * MIB, 20 * GIB, False),
+        (100 * MIB, 200 * MIB, 100 * GIB, True),
+        (60 * GIB, 4 * GIB, 20 * GIB, True),
+    ],
+    ids=["browser", "browser on a small host", "build tool", "doubled", "much of the room"],
+)
+def test_growth_is_a_finding_only_when_it_matters(start, gain, left, told):
+    harness = EngineHarness()
+    seen = grow(harness, [start] * 350 + [start + gain * count // 200 for count in range(200)], start + left)
+    assert harness.metrics().one("memory_leak_detected", subject="server") == 1
+    assert any(each.summary.finding for each in seen) is told
+    assert bool(seen[-1].history.incidents) is told
+    assert "server grew by" in seen[-1].summary.memory
+
+
+def test_a_leak_that_mattered_stays_a_finding_when_other_programs_free_memory():
+    harness, sizes = EngineHarness(), [60 * GIB + 20 * MIB * count for count in range(260)]
+    assert grow(harness, sizes[:250], 80 * GIB)[-1].memory_findings
+    assert all(each.memory_findings for each in grow(harness, sizes[250:], 127 * GIB))
+
+
 def growing(subject, rate, **fields):
     return LeakView(subject, GIB, LeakVerdict(True, rate, GIB / rate, Evidence(Fact.GREW, rate, 1)), **fields)
 

@@ -22,7 +22,10 @@ def _remove(folder):
 
 @contextmanager
 def cgroup(*, cores=None, memory=None):
-    """Gives the start of a command line that runs the rest in the group. End those processes inside it."""
+    """Gives the start of a command line that runs the rest in the group. End those processes inside it.
+
+    They must stop short of a memory limit. To test a kill, write its count into a synthetic procfs.
+    """
     groups = Cgroups(SensorOptions())
     groups.refresh()
     lineage = groups.membership("self").cpu if cores else groups.membership("self").memory
@@ -40,7 +43,7 @@ def cgroup(*, cores=None, memory=None):
             stack.callback(eventually, lambda: _remove(folder), f"{folder} to empty")
             (folder / limit[0]).write_text(str(limit[1]))
             swap = folder / ("memory.swap.max" if lineage[0].v2 else "memory.swappiness")
-            if memory and (swap.exists() or psutil.swap_memory().total):  # Or it would swap, not be killed.
+            if memory and (swap.exists() or psutil.swap_memory().total):  # Or swap would count as room.
                 swap.write_text("0")
         except OSError as error:
             denied(f"needs a cgroup with {limit[0]} that this user may write: {error}")

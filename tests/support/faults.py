@@ -55,9 +55,9 @@ def kills_during_writes(start, folder, count):
         before, stored = stored, commands.incidents(state)
         assert stored[1:] == before
         eventually(lambda d=daemon, kills=kills: not kills or d.logged("unclean reboot"), "the line")
-        assert [line["event"] for line in daemon.lines() if line["level"] != "info"] == ["unclean reboot"][
-            :kills
-        ]
+        warnings = [line for line in daemon.lines() if line["level"] != "info"]
+        faults = [line["event"] for line in warnings if line.get("alert") != "LatmondUncleanReboot"]
+        assert faults == ["unclean reboot"][:kills]
         if kills < count:
             _kill_within_a_write(daemon, state / f"{FILE_NAME}-journal")
     assert {incident.kind for incident in stored} == {Kind.UNCLEAN_REBOOT}

@@ -33,7 +33,7 @@ def list_amdgpus(sysfs: Path) -> list[Gpu]:
     return [g for g in list_gpus(sysfs) if g.vendor == AMD and bound_driver(g.folder) in ("amdgpu", None)]
 
 
-def _is_integrated(gpu: Gpu) -> bool:
+def is_integrated(gpu: Gpu) -> bool:
     if gpu.device in AMD_INTEGRATED:
         return True
     # Only APUs have a northbridge voltage.
@@ -61,6 +61,44 @@ def _parse_top_clock(data: bytes) -> float:
     return levels[-1] * 1e6
 
 
+class GpuMemory:
+    def __init__(self, options: SensorOptions, ranges: RangeCheck) -> None:
+        self._options, self._ranges = options, ranges
+        self._host = ProcfsMemorySensor(options)
+
+    def read(self, gpu: Gpu, integrated: bool) -> Sample:
+        """The kernel keeps these counts itself, so reading them wakes nothing."""
+        readings: list[Reading] = []
+        held, free = [], {}
+        for pool in ("vram", "gtt"):
+            used = self._ranges.number(gpu.folder / f"mem_info_{pool}_used", Q.DEVICE_MEMORY_USED)
+            limit = self._ranges.number(gpu.folder / f"mem_info_{pool}_total", Q.DEVICE_MEMORY_LIMIT)
+            if limit and integrated and pool == "gtt" and (cap := ttm_limit(self._options.sysfs)):
+                limit = min(limit, max(cap, used or 0))  # Buffers that cannot be swapped out may pass it.
+            readings += readings_of(
+                {Q.DEVICE_MEMORY_USED: used, Q.DEVICE_MEMORY_LIMIT: limit}, gpu.name, pool
+            )
+            held += [] if used is None else [used]
+            free[pool] = None if used is None or limit is None else max(limit - used, 0)
+        headroom = free["vram"]
+        if integrated:  # It has the BIOS's carve-out, and what it may borrow of the RAM.
+            borrowable = self._within_ram(free["gtt"])
+            headroom = None if headroom is None or borrowable is None else headroom + borrowable
+        readings += readings_of({Q.DEVICE_MEMORY_HEADROOM: headroom}, gpu.name)
+        # Without both pools there is no total, since the return of a missing one would look like a leak.
+        uses = (MemoryUse(gpu.name, sum(held), gpu=gpu.name),) if len(held) == 2 else ()
+        return Sample(tuple(readings), uses)
+
+    def _within_ram(self, free_gtt: float | None) -> float | None:
+        """GTT's limit reserves nothing, so the GPU can borrow no more than the host has available."""
+        if is_containers_meminfo(self._options.procfs):
+            return None
+        available = None
+        with suppress(OSError, ValueError):  # The memory sensor reports it.
+            available = self._host.sizes().available
+        return None if free_gtt is None or available is None else min(free_gtt, available)
+
+
 class AmdgpuSensor:
     name = "amdgpu"
 
@@ -68,7 +106,7 @@ class AmdgpuSensor:
         self._options = options
         self._ranges = RangeCheck()
         self._resets = Resets(options.sysfs)
-        self._host = ProcfsMemorySensor(options)
+        self._memory = GpuMemory(options, self._ranges)
         self._spaced: dict[str, SpacedReads[_Activity]] = defaultdict(SpacedReads)
         self._throttled: dict[str, ThrottledTime[Limit]] = defaultdict(ThrottledTime)
 
@@ -81,8 +119,8 @@ class AmdgpuSensor:
         for gpu in gpus:
             chip = AMD_INTEGRATED.get(gpu.device, f"{gpu.vendor:04x}:{gpu.device:04x}")
             readings.append(Device(gpu.name, f"Radeon ({chip})", self.name).reading())
-            integrated = _is_integrated(gpu)
-            memory = self._memory(gpu, integrated)
+            integrated = is_integrated(gpu)
+            memory = self._memory.read(gpu, integrated)
             readings += (*self._activity(gpu, integrated, now), *memory.readings)
             readings += readings_of({Q.DEVICE_RESETS: self._resets.count(gpu.folder)}, gpu.name)
             uses += memory.uses
@@ -140,35 +178,3 @@ class AmdgpuSensor:
                 value = self._ranges.number(folder / name, key[1], per_unit)
                 values |= {} if value is None else {key: value}
         return values
-
-    def _memory(self, gpu: Gpu, integrated: bool) -> Sample:
-        """The kernel keeps these counts itself, so reading them wakes nothing."""
-        readings: list[Reading] = []
-        held, free = [], {}
-        for pool in ("vram", "gtt"):
-            used = self._ranges.number(gpu.folder / f"mem_info_{pool}_used", Q.DEVICE_MEMORY_USED)
-            limit = self._ranges.number(gpu.folder / f"mem_info_{pool}_total", Q.DEVICE_MEMORY_LIMIT)
-            if limit and integrated and pool == "gtt" and (cap := ttm_limit(self._options.sysfs)):
-                limit = min(limit, max(cap, used or 0))  # Buffers that cannot be swapped out may pass it.
-            readings += readings_of(
-                {Q.DEVICE_MEMORY_USED: used, Q.DEVICE_MEMORY_LIMIT: limit}, gpu.name, pool
-            )
-            held += [] if used is None else [used]
-            free[pool] = None if used is None or limit is None else max(limit - used, 0)
-        headroom = free["vram"]
-        if integrated:  # It has the BIOS's carve-out, and what it may borrow of the RAM.
-            borrowable = self._within_ram(free["gtt"])
-            headroom = None if headroom is None or borrowable is None else headroom + borrowable
-        readings += readings_of({Q.DEVICE_MEMORY_HEADROOM: headroom}, gpu.name)
-        # Without both pools there is no total, since the return of a missing one would look like a leak.
-        uses = (MemoryUse(gpu.name, sum(held), gpu=gpu.name),) if len(held) == 2 else ()
-        return Sample(tuple(readings), uses)
-
-    def _within_ram(self, free_gtt: float | None) -> float | None:
-        """GTT's limit reserves nothing, so the GPU can borrow no more than the host has available."""
-        if is_containers_meminfo(self._options.procfs):
-            return None
-        available = None
-        with suppress(OSError, ValueError):  # The memory sensor reports it.
-            available = self._host.sizes().available
-        return None if free_gtt is None or available is None else min(free_gtt, available)

@@ -1,4 +1,4 @@
-"""The memory that is left on a Linux host, on its GPUs and in its cgroups, and how soon to look again."""
+"""The memory that is left on a Linux host, on its GPUs and in its cgroups, and how soon to read it again."""
 
 import itertools
 import math
@@ -8,35 +8,41 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import replace
 
+from latmond.core.gpus import Gpu
 from latmond.core.units import GIB, MIB
-from latmond.model.headroom import Look, Room
+from latmond.model.headroom import Room, RoomSample
 from latmond.model.readings import HOST, Quantity, Reading
-from latmond.sensors.amd.gpu import AmdgpuSensor, _is_integrated, list_amdgpus
+from latmond.sensors.amd.gpu import GpuMemory, is_integrated, list_amdgpus
 from latmond.sensors.files import list_folder, read_optional
 from latmond.sensors.host.cgroup import Cgroups, Group, read_memory_used
 from latmond.sensors.host.cgroup_room import read_ram_room, room_bytes
 from latmond.sensors.host.holders import Holders
 from latmond.sensors.host.memory import ProcfsMemorySensor, memory_sample
 from latmond.sensors.options import SensorOptions
+from latmond.sensors.range_check import RangeCheck
 
 QUICKEST_SECONDS = 0.5
 _SLOWEST_SECONDS = 5.0
 _FASTEST_FALL = 4 * GIB
-"""Bytes a second. The next look comes before a fall this fast could use up the room."""
+"""Bytes a second. The next sample comes before a fall this fast could use up the room."""
 _WATCH_SECONDS = 90.0
 """A room falls fast if it would be gone this soon."""
 _HISTORY_SECONDS = 20.0
 _LEAST_FALL = 4 * MIB
 _RELIST_SECONDS = 60.0
-"""How often to look for new GPUs, and for limits that were put on groups that had none."""
+"""How often to search for new GPUs, and for limits that were put on groups that had none."""
 
 
-class _GpuRooms(AmdgpuSensor):
+class _GpuRooms:
+    def __init__(self, options: SensorOptions) -> None:
+        self._sysfs, self._memory = options.sysfs, GpuMemory(options, RangeCheck())
+        self._gpus: list[tuple[Gpu, bool]] = []
+
     def find(self) -> None:
-        self._gpus = [(gpu, _is_integrated(gpu)) for gpu in list_amdgpus(self._options.sysfs)]
+        self._gpus = [(gpu, is_integrated(gpu)) for gpu in list_amdgpus(self._sysfs)]
 
     def readings(self) -> list[Reading]:
-        found = (each for gpu in self._gpus for each in self._memory(*gpu).readings)
+        found = (each for gpu in self._gpus for each in self._memory.read(*gpu).readings)
         return [each for each in found if each.quantity is Quantity.DEVICE_MEMORY_HEADROOM]
 
 
@@ -85,7 +91,7 @@ class HeadroomWatch:
         self._options, self._servers = options, servers
         self._slowest = min(max(sample_interval, 2 * QUICKEST_SECONDS), _SLOWEST_SECONDS)
         self.wait = self._slowest
-        """The seconds until the next look."""
+        """The seconds until the next sample."""
         self._host, self._gpus, self._members = (
             ProcfsMemorySensor(options),
             _GpuRooms(options),
@@ -93,18 +99,18 @@ class HeadroomWatch:
         )
         self._holders: Holders | None = None
         self._history: deque[tuple[float, dict[str, float]]] = deque()
-        self._last: Look | None = None
+        self._last: RoomSample | None = None
         self._listed = self._updated = -math.inf
 
-    def read(self, now: float) -> tuple[Look, ...]:
-        """Nothing while all is calm. The looks at a fall come with the calm one before and the one after."""
-        look = self._look(now)
-        last, self._last = self._last, look
+    def read(self, now: float) -> tuple[RoomSample, ...]:
+        """Nothing while all is calm. The samples of a fall come with the calm one before and after."""
+        sample = self._sample(now)
+        last, self._last = self._last, sample
         if last and last.falling:
-            return (look,)
-        return tuple(filter(None, (last, look))) if look.falling else ()
+            return (sample,)
+        return tuple(filter(None, (last, sample))) if sample.falling else ()
 
-    def _look(self, now: float) -> Look:
+    def _sample(self, now: float) -> RoomSample:
         if now - self._listed >= _RELIST_SECONDS:
             self._listed = now
             self._gpus.find()
@@ -132,10 +138,10 @@ class HeadroomWatch:
         self.wait = QUICKEST_SECONDS if falling else calm_wait
         held = self._held(now, falling, groups)
         rooms = tuple(Room(name, size, held.get(name)) for name, size in free.items())
-        return Look(now, rooms, dict(self._holders.loads) if self._holders else {}, tuple(readings))
+        return RoomSample(now, rooms, dict(self._holders.loads) if self._holders else {}, tuple(readings))
 
     def _add_new(self, groups: dict[str, Group], free: dict[str, float]) -> None:
-        """A new group was empty at the last look, so what it holds now is its first growth."""
+        """A new group was empty at the last sample, so what it holds now is its first growth."""
         if self._last and self._history:
             known = self._history[-1][1]
             new = {name: free[name] + (read_memory_used(groups[name]) or 0) for name in groups.keys() - known}

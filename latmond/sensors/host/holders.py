@@ -23,7 +23,7 @@ _SCAN_SECONDS = 2.0
 """Between scans, only the processes that have been seen to change are read."""
 _YOUNG_SECONDS = 300.0
 _INSPECTED = 8
-"""How many of the names that grew most, and how many processes of each, have their files looked at."""
+"""How many of the names that grew most, and how many processes of each, have their files listed."""
 
 
 class _Holder(NamedTuple):

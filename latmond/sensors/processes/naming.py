@@ -14,7 +14,7 @@ from latmond.sensors.processes.table import Process, ProcessTable
 MATCH_LIMIT = 50
 """The most names that the user's patterns can add, all together."""
 _COMM_BYTES = 15
-_TITLE_LOOKS = 12
+_TITLE_READS = 12
 """How often a Python with no script is named again, since a server writes its title after its imports."""
 # Node and PyTorch name their main thread, and that renames the process.
 _THREAD_NAMES = (b"MainThread", b"node-MainThread", b"pt_main_thread")
@@ -64,10 +64,10 @@ class Namer:
         comm = process.comm
         identity = (process.started, comm, process.image)
         cached = self._names.get(process.pid)
-        looks = _TITLE_LOOKS
+        reads = _TITLE_READS
         if cached and cached[0] == identity:
-            _, name, looks = cached
-            if not looks:
+            _, name, reads = cached
+            if not reads:
                 return name
         wanted = len(comm) >= _COMM_BYTES or comm in _THREAD_NAMES or is_interpreter(comm)
         arguments = self._table.arguments(process.pid) if wanted else []
@@ -75,7 +75,7 @@ class Namer:
         # The command line is empty for a moment during exec. Only a kernel thread's stays so.
         if arguments or not wanted or process.memory_bytes is None:
             untitled = arguments and name.lower().startswith("python")
-            self._names[process.pid] = (identity, name, looks - 1 if untitled else 0)
+            self._names[process.pid] = (identity, name, reads - 1 if untitled else 0)
         return name
 
     def keep(self, pids: Container[int]) -> None:
