@@ -9,7 +9,7 @@ from latmond.detect.leak.detector import LeakDetector
 from latmond.engine.caches import CacheTracker
 from latmond.engine.shortage import host_room
 from latmond.model.memory import Cache
-from latmond.model.readings import MemoryUse, Owner, Values, value_of
+from latmond.model.readings import HOST, MemoryUse, Owner, Values, value_of
 from latmond.model.readings import Quantity as Q
 from latmond.model.records import CacheRecord, LeakRecord
 from latmond.model.snapshot import LeakView
@@ -32,7 +32,7 @@ def _room(use: MemoryUse, values: Values) -> float | None:
 
 def _is_minor(use: MemoryUse, grown: float, room: float | None) -> bool:
     """Ordinary programs grow too, so a leak matters once it has taken much room or doubled its process."""
-    doubled = bool(use.process) and grown >= max(use.used_bytes / 2, _LEAST_DOUBLING)
+    doubled = use.subject not in (HOST, use.gpu) and grown >= max(use.used_bytes / 2, _LEAST_DOUBLING)
     return room is not None and grown < _ROOM_SHARE * (room + grown) and not doubled
 
 

@@ -366,6 +366,7 @@ def test_a_fall_between_samples_is_stored_before_a_freeze(tmp_path, learned):
     learned.step(times=3, memory=host(20 * GIB))
     fallen = RoomSample(learned.time.now, (), readings=(Reading(Q.MEMORY_AVAILABLE, 100 * MIB),))
     learned.dispatcher.apply(RoomSampled((fallen,)))
+    learned.exchange()
     Recording(tmp_path, learned.kill(), "second").step()
     assert commands.incidents(tmp_path)[0].memory.available_bytes == 100 * MIB
 

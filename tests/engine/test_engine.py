@@ -181,10 +181,10 @@ def test_a_leak_runs_into_the_nearest_limit_and_a_restart_starts_afresh(room, ex
         return harness.step(memory=memory(20 * GIB), processes=sample(uses=[use]))
 
     for count in range(300):
-        snapshot = holds(GIB + count * MIB, 1, 100 + count)
+        snapshot = holds((100 + count) * MIB, 1, 100 + count)
     assert snapshot.summary.finding
     assert snapshot.summary.memory.startswith("Memory is leaking: server grew")
     assert harness.metrics().one("memory_growth_bytes_per_second") == pytest.approx(MIB / 5, rel=0.02)
     assert harness.metrics().one("memory_exhaustion_seconds") == pytest.approx(expected / (MIB / 5), rel=0.02)
-    assert not holds(GIB + 300 * MIB, 2).summary.finding
+    assert not holds(400 * MIB, 2).summary.finding
     assert harness.metrics().one("memory_exhaustion_seconds") is None

@@ -85,7 +85,7 @@ def test_a_restart_does_not_split_a_slowdown(tmp_path, hog, how):
 
 @pytest.mark.parametrize("how", ["stop", "kill"])
 def test_a_restart_does_not_split_a_leak(tmp_path, how):
-    before, [after] = restarted(tmp_path, Load(leak=MIB), after=1200, how=how)
+    before, [after] = restarted(tmp_path, Load(leak=10 * MIB), after=1200, how=how)
     assert (after.kind, after.id, after.ended) == (Kind.LEAK, before.id, None)
 
 
