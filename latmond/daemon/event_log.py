@@ -47,8 +47,10 @@ def _details(finding: Finding) -> dict[str, object]:
 
 
 def log_event(event: Event) -> None:
-    """A saturated or failing canary is logged as its change of state, so its incident has no line."""
+    """A canary is logged as its change of state, so its incident has a line only for a new cause."""
     finding = event.finding
+    if finding.topic is Kind.SATURATION and event.change is Change.CHANGED:
+        log.info("slowdown explained", subject=finding.subject, **_details(finding))
     if finding.topic not in _LINES:
         return
     label, began, ended = _LINES[finding.topic]

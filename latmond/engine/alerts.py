@@ -78,7 +78,7 @@ class AlertTracker:
             held += passed if name in self._held else -_DRAIN * passed
             if name in holding or held > 0:
                 self._pending[name] = min(max(held, 0), RULES[name].waits * wait), since
-        self._held = holding.keys()
+        self._held = set(holding)
         events = [*self._start(at.wall, holding, wait)]
         for group, firing in list(self._firing.items()):
             if not self._goes_on(firing, holding, at.wall) and group not in undecided:

@@ -59,7 +59,7 @@ def test_sigterm_with_a_hung_sensor_and_a_stopped_worker(start, host):
     hang(host.procfs / "meminfo")
     daemon = start(*on(host), "--sample.timeout", "0.5")
     assert daemon.until_probed().one("sensor_up", sensor="memory") == 0
-    daemon.until(lambda m: m.all("sensor_up").count(0) == 1)
+    daemon.until(lambda m: m.all("sensor_up").count(0) == 2)  # That of processes reads the free swap there.
     assert get(f"{daemon.url}/-/ready").status == 200
     [worker] = daemon.workers()
     worker.suspend()

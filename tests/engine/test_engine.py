@@ -43,7 +43,8 @@ def test_the_first_verdict_comes_with_the_twentieth_probe():
 def test_an_incident_is_one_line_a_canary_in_and_one_out(healthy, logged):
     healthy.step(SLOW, 50)
     healthy.step(USUAL, 100)
-    assert [line["event"] for line in logged] == ["canary saturated"] * 2 + ["canary healthy"] * 2
+    lines = [*["canary saturated"] * 2, "alert firing", *["canary healthy"] * 2, "alert resolved"]
+    assert [line["event"] for line in logged] == lines
 
 
 def test_saturation_is_exported_with_its_size(healthy):
