@@ -27,7 +27,8 @@ def redacted(text: str, url: str) -> str:
     rest = url.partition("://")[2]
     words = sorted(set(re.findall(r"[^\W_]+", f"{rest} {unquote(rest)}")), key=len, reverse=True)
     patterns = [word if len(word) > 3 else rf"\b{word}\b" for word in words]
-    return clean(re.sub("|".join(patterns), "…", text, flags=re.I) if words else text, 200).rstrip(".")
+    hidden = re.sub("|".join(patterns), "…", text, flags=re.I) if words else text
+    return clean(re.sub(r"…(?:[.:/-]?…)+", "…", hidden), 200).rstrip(".")
 
 
 async def _ask_child(request: dict[str, str]) -> dict[str, Any]:

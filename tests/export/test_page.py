@@ -11,11 +11,13 @@ from latmond.export.page.chart import chart
 from latmond.export.page.document import page_of
 from latmond.export.page.markup import ago, serialise, tag
 from latmond.export.page.verdict import headline, notes, verdict
+from latmond.model.alerts import Alert, Severity
 from latmond.model.probes import Failure, Reason
 from latmond.model.readings import MemoryUse
 from latmond.model.readings import Quantity as Q
 from latmond.model.records import Incident, Kind
 from latmond.model.snapshot import RECENT_PROBES, HistoryView, Point
+from latmond.notify.message import Message
 from tests.support.engine import EngineHarness, probe, sample
 
 MEMORY = sample((Q.MEMORY_TOTAL, 64 * GIB), (Q.MEMORY_AVAILABLE, 16 * GIB))
@@ -131,6 +133,15 @@ def test_an_ongoing_incident_is_listed_before_newer_ones(kind):
     first, second, *rest = map(words, sections.incidents(replace(snapshot, history=history)).iter("li"))
     assert (first, len(rest)) == ("Leak server ongoing 2 h ago", 6)
     assert second.endswith("past 2 min ago , for 30 s memory pressure")
+
+
+def test_a_message_s_link_leads_to_its_incident():
+    snapshot = EngineHarness().step()
+    incident = Incident(Kind.LEAK, "server", snapshot.timestamp)
+    alert = Alert("LatmondMemoryLeak", Severity.INFO, "memory", 0, "", incident=incident.id)
+    anchor = Message.about(alert, "box", "http://box/", 0).link.partition("#")[2]
+    listed = sections.incidents(replace(snapshot, history=HistoryView((incident,))))
+    assert words(listed.find(f".//li[@id='{anchor}']")).startswith("Leak server")
 
 
 def test_ages_are_whole_numbers():

@@ -73,7 +73,7 @@ def test_other_failures_are_named(receiver):
 
 def test_apprise_s_words_lose_every_part_of_the_url():
     said = redacted("Login as Joe failed with pass word at botABCD:9", "mailto://joe:pass%20word@abcd:9")
-    assert said == "Login as … failed with … … at bot…:…"
+    assert said == "Login as … failed with … … at bot…"
 
 
 @pytest.mark.parametrize(

@@ -192,7 +192,9 @@ def _incident(incident: Incident, now: float) -> Element:
     ongoing = badge("ongoing", "saturated") if incident.ended is None else None
     what = tag("span", tag("b", kind), f" {incident.subject} ", ongoing)
     account = tag("small", incident.account)
-    return tag("li", tag("div.row", what, tag("span.quiet", when, lasted)), account)
+    return tag(
+        "li", tag("div.row", what, tag("span.quiet", when, lasted)), account, id=f"incident-{incident.id}"
+    )
 
 
 def incidents(snapshot: Snapshot) -> Element:
