@@ -7,6 +7,8 @@ from typing import Any
 from latmond.core.units import format_size
 from latmond.detect.cause.host_load import HostLoad
 from latmond.detect.cause.rules import Symptom, diagnose
+from latmond.detect.latency.detector import FIRST_VERDICT
+from latmond.engine.incidents import SAME_INCIDENT_SECONDS
 from latmond.engine.memory_summary import MemoryReport, memory_trouble
 from latmond.model import alerts
 from latmond.model.alerts import Alert, AlertRule
@@ -16,7 +18,7 @@ from latmond.model.llm import BACKEND
 from latmond.model.memory import MemoryFinding
 from latmond.model.readings import HOST
 from latmond.model.records import Incident, Kind
-from latmond.model.snapshot import Snapshot
+from latmond.model.snapshot import LlmView, Snapshot
 from latmond.model.verdicts import Cause, State
 
 MEMORY, SPEED, FAILURE = "memory", "speed", "failure"
@@ -92,12 +94,18 @@ def _speed(snapshot: Snapshot, host: HostLoad) -> Iterator[Alert]:
             yield _alert(alerts.THERMAL, SPEED, now, said, cause=found.cause, advice=found.advice)
 
 
+def model_key(server: LlmView, model: str) -> str:
+    """Two servers may run one model, and one of them on the CPU on purpose."""
+    return f"{server.name}/{model}"
+
+
 def _off_the_gpu(snapshot: Snapshot, best: Mapping[str, float]) -> Iterator[Alert]:
     for view in snapshot.llms:
         for name, model in view.models.items():
-            if model.gpu_ratio is not None and model.gpu_ratio < best.get(name, 0) - _LESS_ON_GPU:
+            usual = best.get(model_key(view, name), 0)
+            if model.gpu_ratio is not None and model.gpu_ratio < usual - _LESS_ON_GPU:
                 said = f"In {view.name}, only {model.gpu_ratio:.0%} of {name} is on the GPU, where "
-                said += f"{best[name]:.0%} used to be."
+                said += f"{usual:.0%} used to be."
                 advice = view.status.fixes.get(Cause.ON_CPU) if view.status else None
                 yield _alert(
                     alerts.OFF_THE_GPU, SPEED, snapshot.timestamp, said, cause=Cause.ON_CPU, advice=advice
@@ -146,7 +154,16 @@ def _last_seen(incident: Incident) -> str:
     return left + (f" Just before, {memory.holders}." if memory.holders else "")
 
 
-def _instant(incident: Incident) -> Alert | None:
+def _lately_killed(snapshot: Snapshot) -> bool:
+    """The kill may have had no alert of its own, if one about memory was firing already."""
+    return any(
+        each.kind is Kind.OOM_KILL
+        and snapshot.timestamp - (each.ended or each.started) < SAME_INCIDENT_SECONDS
+        for each in snapshot.history.incidents
+    )
+
+
+def _instant(incident: Incident, snapshot: Snapshot) -> Alert | None:
     since, more = incident.started, {"incident": incident.id}
     if incident.kind is Kind.OOM_KILL:
         said = f"{incident.evidence[:1].upper()}{incident.evidence[1:]}.{_last_seen(incident)}"
@@ -154,7 +171,7 @@ def _instant(incident: Incident) -> Alert | None:
             0
         ]
         return _alert(alerts.OOM_KILL, MEMORY, since, said, culprit=largest, advice=_FREE_MEMORY, **more)
-    if incident.kind is Kind.SERVER_CRASH:
+    if incident.kind is Kind.SERVER_CRASH and not _lately_killed(snapshot):
         said = f"The LLM server {incident.subject} crashed, or the process in which it runs a model did."
         return _alert(alerts.CRASH, FAILURE, since, said, advice="Read the end of the server's log.", **more)
     if incident.kind is Kind.UNCLEAN_REBOOT:
@@ -181,7 +198,7 @@ def conditions(
         *_off_the_gpu(snapshot, best_gpu_ratios),
         *_failures(snapshot, store_down),
         *_regressions(snapshot),
-        *filter(None, map(_instant, happened)),
+        *filter(None, (_instant(each, snapshot) for each in happened)),
     )
     return {alert.name: alert for alert in found}
 
@@ -189,6 +206,7 @@ def conditions(
 def undecided(snapshot: Snapshot, *, paused: bool) -> set[str]:
     """The groups whose trouble may be going on unseen, because the canaries give no verdict just now."""
     own = [view for view in snapshot.canaries if view.canary.backend != BACKEND]
-    if paused or any(view.state is State.LEARNING for view in own):
+    # One that has had its probes and still learns may go on so for days, on a machine that is never calm.
+    if paused or any(view.state is State.LEARNING and view.runs < FIRST_VERDICT for view in own):
         return {SPEED, FAILURE, "upgrade"}
     return {SPEED} if any(view.verdict.suspect and not view.verdict.signals for view in own) else set()

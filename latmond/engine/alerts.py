@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
+from latmond.engine.alert_conditions import model_key
 from latmond.engine.incidents import SAME_INCIDENT_SECONDS
 from latmond.engine.inputs import Moment
 from latmond.model.alerts import RULES, Alert, Severity
@@ -32,11 +33,13 @@ def _event(now: float, change: Change, alert: Alert) -> Event:
 class AlertTracker:
     def __init__(self) -> None:
         self.gpu_ratios: dict[str, tuple[float, float]] = {}
-        """For each model, the largest share that it has lately had on a GPU, and when."""
+        """For each model in each server, the largest share that it has lately had on a GPU, and when."""
         self._firing: dict[str, _Firing] = {}
         """By group."""
         self._pending: dict[str, tuple[float, float]] = {}
         """By rule: for how many seconds its condition has held, and since when."""
+        self._delayed: dict[str, tuple[Alert, float]] = {}
+        """By rule: an event that is held back, and until when."""
         self._held: Collection[str] = ()
         self._at: float | None = None
 
@@ -58,8 +61,9 @@ class AlertTracker:
         best = {name: each for name, each in self.gpu_ratios.items() if now - each[1] < _RATIO_SECONDS}
         for view in servers:
             for name, model in view.models.items():
-                if model.gpu_ratio is not None and model.gpu_ratio >= best.get(name, (0, 0))[0]:
-                    best[name] = model.gpu_ratio, now
+                key = model_key(view, name)
+                if model.gpu_ratio is not None and model.gpu_ratio >= best.get(key, (0, 0))[0]:
+                    best[key] = model.gpu_ratio, now
         self.gpu_ratios = dict(list(best.items())[-_MAX_RATIOS:])
         return {name: ratio for name, (ratio, _) in best.items()}
 
@@ -71,7 +75,8 @@ class AlertTracker:
         # One that fires stays in its group, even if its cause has come to suggest another.
         groups = {each.alert.name: group for group, each in self._firing.items()}
         holding = {
-            name: replace(alert, group=groups.get(name, alert.group)) for name, alert in holding.items()
+            name: replace(alert, group=groups.get(name, alert.group))
+            for name, alert in self._after_delays(holding, at.monotonic).items()
         }
         for name in {*holding, *self._pending}:
             held, since = self._pending.pop(name, (0, at.wall))
@@ -91,17 +96,30 @@ class AlertTracker:
                     events.append(_event(at.wall, Change.ENDED, ended))
         return events
 
+    def _after_delays(self, holding: Mapping[str, Alert], now: float) -> dict[str, Alert]:
+        due = {name: alert for name, alert in holding.items() if not RULES[name].delay}
+        for name in holding.keys() - due.keys():
+            self._delayed.setdefault(name, (holding[name], now + RULES[name].delay))
+        for name, (alert, until) in list(self._delayed.items()):
+            if any(other.name in holding for other in RULES[name].muted_by):
+                del self._delayed[name]
+            elif now >= until:
+                del self._delayed[name]
+                due[name] = alert
+        return due
+
     def _start(self, now: float, holding: Mapping[str, Alert], wait: float) -> Iterator[Event]:
         for name, rule in RULES.items():
             if not (alert := holding.get(name)):
                 continue
             held, since = self._pending[name]
             told = {each.name for each in self.firing}
-            if any(other.name in holding or other.name in told for other in rule.muted_by):
-                self._pending[name] = 0, since
-                continue
             known = self._firing.get(alert.group)
-            if held < rule.waits * wait or (known and not rule.severity.outranks(known.alert.severity)):
+            muted = any(other.name in holding or other.name in told for other in rule.muted_by)
+            if muted or (known and not rule.severity.outranks(known.alert.severity)):
+                self._pending[name] = 0, since  # Time that another alert covers is no part of its wait.
+                continue
+            if held < rule.waits * wait:
                 continue
             since = min(alert.since, since, known.alert.since if known else now)
             alert = replace(alert, since=since, replaces=known.alert.name if known else None)

@@ -26,6 +26,8 @@ class AlertRule:
     """It does not start while the condition of one of these holds, since that tells of the same trouble."""
     has_end: bool = True
     """Whether anyone is told when it ends."""
+    delay: float = 0
+    """For an event, the seconds that it is held back in case what mutes it is seen a moment later."""
 
 
 _INFO, _WARNING, _CRITICAL = Severity
@@ -43,7 +45,9 @@ THERMAL = AlertRule("LatmondThermalThrottling", _WARNING, "Heat is holding the c
 OFF_THE_GPU = AlertRule(
     "LatmondModelOffTheGpu", _WARNING, "Less of a model is on the GPU than used to be.", 4
 )
-CRASH = AlertRule("LatmondServerCrashed", _WARNING, "An LLM server crashed.", 0, (COLLAPSE, OOM_KILL))
+CRASH = AlertRule(
+    "LatmondServerCrashed", _WARNING, "An LLM server crashed.", 0, (COLLAPSE, OOM_KILL), delay=10
+)
 FAILING = AlertRule(
     "LatmondCanaryFailing",
     _WARNING,

@@ -1,13 +1,19 @@
 """When a person is told, on synthetic machines through the real engine."""
 
+from dataclasses import replace
+
 import pytest
 
 from latmond.core.units import GIB, MIB
-from latmond.engine.inputs import StoreChanged
+from latmond.engine.alert_conditions import undecided
+from latmond.engine.alerts import AlertTracker
+from latmond.engine.inputs import Moment, Polled, StoreChanged
+from latmond.model.alerts import HEADROOM, SATURATED, Alert
 from latmond.model.llm import LlmFailure, LlmReason
 from latmond.model.readings import MemoryUse
 from latmond.model.readings import Quantity as Q
 from latmond.model.requests import Exit
+from latmond.model.verdicts import State
 from latmond.store import commands
 from tests.engine.test_server_requests import LOADED, Box, partly
 from tests.support.engine import probe, sample
@@ -174,3 +180,59 @@ def test_a_failing_sensor_and_store_are_told_after_ten_minutes(tmp_path):
     assert run.step(times=118, memory=OSError("gone")).alerts == ()
     found = run.step(times=5, memory=OSError("gone")).alerts
     assert {alert.name for alert in found} == {"LatmondSensorDown", "LatmondStoreDown"}
+
+
+def kills(count):
+    return (Q.MEMORY_TOTAL, 64 * GIB), (Q.MEMORY_AVAILABLE, 30 * GIB), (Q.OOM_KILLS, count)
+
+
+def test_a_crash_that_is_seen_before_its_kill_is_told_as_the_kill(tmp_path):
+    box = Box(tmp_path)
+    events = listen(box)
+    box.run(12, more=kills(0))
+    box.tell(Exit(crashed=True, runner=True))
+    box.run(90, more=kills(1))
+    assert told(events) == [("LatmondOomKill", "began"), ("LatmondOomKill", "ended")]
+
+
+def test_a_crash_that_is_seen_after_its_kill_is_part_of_the_shortage(tmp_path):
+    box = Box(tmp_path)
+    events = listen(box)
+    short = (Q.MEMORY_TOTAL, 64 * GIB), (Q.MEMORY_AVAILABLE, 100 * MIB), (Q.OOM_KILLS, 0)
+    box.run(60, more=short)
+    box.run(3, more=kills(1))
+    box.tell(Exit(crashed=True, runner=True))
+    box.run(90, more=kills(1))
+    assert told(events) == [("LatmondLowHeadroom", "began"), ("LatmondLowHeadroom", "ended")]
+
+
+def test_a_moment_with_another_cause_is_not_another_trouble():
+    def about(rule, group):
+        return {rule.name: Alert(rule.name, rule.severity, group, 0, "")}
+
+    tracker, events = AlertTracker(), []
+    for now in range(0, 900, 5):
+        slow = about(SATURATED, "speed" if 600 <= now < 630 else "memory")
+        events += tracker.follow(
+            Moment(monotonic=now, wall=now), about(HEADROOM, "memory") | slow, (), wait=120
+        )
+    assert told(events) == [("LatmondLowHeadroom", "began")]
+
+
+def test_a_canary_that_never_gets_calm_probes_keeps_no_alert_from_ending(tmp_path):
+    run = Recording(tmp_path)
+    assert "speed" in undecided(run.step(probe(0.01)), paused=False)
+    snapshot = run.step(probe(0.01), 60)
+    never_calm = replace(snapshot.canaries[0], state=State.LEARNING)
+    assert undecided(replace(snapshot, canaries=(never_calm,)), paused=False) == set()
+
+
+def test_a_model_is_not_compared_with_its_copy_in_another_server(tmp_path):
+    box = Box(tmp_path)
+    other = replace(box.server, name="other")
+    box.dispatcher.apply(replace(box.engine._config, servers=(box.server, other)))
+    box.status = partly(1)
+    for _ in range(10):
+        box.dispatcher.apply(Polled(other, partly(0.5)))
+        box.run(12)
+    assert box.snapshot.alerts == ()
