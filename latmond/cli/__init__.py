@@ -1,6 +1,7 @@
 """The command line. Each command parses, calls and prints, and imports what is heavy only when it runs."""
 
 import io
+import re
 import sys
 from typing import Annotated
 
@@ -75,7 +76,8 @@ def main() -> None:
     except InputError as error:
         message = str(error)
     except typer.TyperException as error:
-        message = error.format_message()
+        # A URL that was typed without its flag may hold a token.
+        message = re.sub(r"(?<=\w://)[^\s)']+", "…", error.format_message())
         if message.startswith("Usage:"):  # No command was given.
             print(message, file=sys.stderr)
             sys.exit(2)

@@ -21,7 +21,9 @@ from latmond.model.records import Incident, Kind
 from latmond.model.snapshot import LlmView, Snapshot
 from latmond.model.verdicts import Cause, State
 
-MEMORY, SPEED, FAILURE = "memory", "speed", "failure"
+MEMORY, SPEED, HEAT, PLACEMENT, FAILURE = "memory", "speed", "heat", "placement", "failure"
+_GROUPS = {Cause.MEMORY_PRESSURE: MEMORY, Cause.THROTTLING: HEAT, Cause.ON_CPU: PLACEMENT}
+"""A slowdown is the same trouble as the alert that tells of its cause, and no other's."""
 _HOUR = 3600
 _LEAK_HOURS, _HOST_LEAK_HOURS = 24, 4
 """A healthy host's memory can drift upwards for hours, so with nothing to blame the end has to be nearer."""
@@ -74,7 +76,7 @@ def _memory(snapshot: Snapshot) -> Iterator[Alert]:
 def _speed(snapshot: Snapshot, host: HostLoad) -> Iterator[Alert]:
     summary, now = snapshot.summary, snapshot.timestamp
     if summary.state is State.SATURATED and (why := summary.diagnosis) and not why.over:
-        group = MEMORY if why.cause is Cause.MEMORY_PRESSURE else SPEED
+        group = _GROUPS.get(why.cause, SPEED)
         alert = _alert(
             alerts.SATURATED,
             group,
@@ -91,7 +93,7 @@ def _speed(snapshot: Snapshot, host: HostLoad) -> Iterator[Alert]:
         hot = any(each.fact is Fact.HEAT_LIMIT for each in found.evidence)
         if hot and found.cause is Cause.THROTTLING and not (found.expected or found.culprit):
             said = f"Heat is holding the chip back: {in_words(found.evidence)}."
-            yield _alert(alerts.THERMAL, SPEED, now, said, cause=found.cause, advice=found.advice)
+            yield _alert(alerts.THERMAL, HEAT, now, said, cause=found.cause, advice=found.advice)
 
 
 def model_key(server: LlmView, model: str) -> str:
@@ -108,7 +110,7 @@ def _off_the_gpu(snapshot: Snapshot, best: Mapping[str, float]) -> Iterator[Aler
                 said += f"{usual:.0%} used to be."
                 advice = view.status.fixes.get(Cause.ON_CPU) if view.status else None
                 yield _alert(
-                    alerts.OFF_THE_GPU, SPEED, snapshot.timestamp, said, cause=Cause.ON_CPU, advice=advice
+                    alerts.OFF_THE_GPU, PLACEMENT, snapshot.timestamp, said, cause=Cause.ON_CPU, advice=advice
                 )
 
 
@@ -208,5 +210,5 @@ def undecided(snapshot: Snapshot, *, paused: bool) -> set[str]:
     own = [view for view in snapshot.canaries if view.canary.backend != BACKEND]
     # One that has had its probes and still learns may go on so for days, on a machine that is never calm.
     if paused or any(view.state is State.LEARNING and view.runs < FIRST_VERDICT for view in own):
-        return {SPEED, FAILURE, "upgrade"}
-    return {SPEED} if any(view.verdict.suspect and not view.verdict.signals for view in own) else set()
+        return {SPEED, HEAT, FAILURE, "upgrade"}
+    return {SPEED, HEAT} if any(view.verdict.suspect and not view.verdict.signals for view in own) else set()

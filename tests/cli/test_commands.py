@@ -163,3 +163,8 @@ def test_status_gives_the_wait_for_a_cpu_once(serving):
     shown = latmond("status", "--url", url, env={"COLUMNS": "200"}).stdout
     assert "slow: tasks wait for a CPU 70% of the time over recent samples." in shown
     assert "Cause: contention." in shown
+
+
+def test_a_url_typed_without_its_flag_is_not_echoed():
+    done = latmond("notify", "test", "ntfy://127.0.0.1/a-token")
+    assert (done.returncode, "ntfy://…" in done.stderr, "a-token" in done.stderr) == (2, True, False)

@@ -172,6 +172,8 @@ def test_a_model_that_left_the_gpu_is_remembered_across_a_restart(tmp_path):
     box.status = partly(0.5)
     box.run(110)
     assert [alert.name for alert in box.snapshot.alerts] == ["LatmondModelOffTheGpu"]
+    box.run(40, more=[(Q.PRESSURE_RATIO, 0.9, "cpu"), (Q.PROCESS_CPU, 30, "cc1plus")])
+    assert [alert.culprit for alert in box.snapshot.alerts] == [None, "cc1plus"], "it hides no other trouble"
 
 
 def test_a_failing_sensor_and_store_are_told_after_ten_minutes(tmp_path):

@@ -452,7 +452,7 @@ _HOST: _Group = {
     "memory_available_bytes": (reading(Q.MEMORY_AVAILABLE), "This much memory can be used without swapping."),
     "memory_room_bytes": (
         reading(Q.MEMORY_ROOM),
-        "This much memory can really be had. It is what is available, less the file cache that a Mac protects.",
+        "This much memory can really be had. It is what is available, less the cache that a Mac protects.",
     ),
     "swap_total_bytes": (reading(Q.SWAP_TOTAL), "The host has this much swap."),
     "swap_used_bytes": (reading(Q.SWAP_USED), "This much swap is in use."),
@@ -625,7 +625,7 @@ _PROCESSES: _Group = {
     ),
     "process_held_bytes": (
         reading(Q.PROCESS_HELD, "process", "pool"),
-        "The processes of this name hold this much in the pool anonymous, shared or swap, or on a Mac footprint. "
+        "The processes of this name hold this much in the pool anonymous, shared, swap or (Mac) footprint. "
         "The pool mapped is not held: it is files, such as a model, that can be dropped and read again.",
     ),
     "process_room_bytes": (
@@ -634,7 +634,7 @@ _PROCESSES: _Group = {
     ),
     "process_oom_kills_total": (
         reading(Q.PROCESS_OOM_KILLS, "process"),
-        "This counts the processes of this name that ended as their cgroup counted a kill for lack of memory.",
+        "This many processes of this name ended as their cgroup counted a kill for lack of memory.",
     ),
     "process_cpu_cores": (
         reading(Q.PROCESS_CPU, "process"),
