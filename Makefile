@@ -81,10 +81,12 @@ dashboards-down:
 	ALERT_URL= $(STACK) --profile alerts down
 
 test-llm: $(VENV)/llm.stamp
-	$(LLM_PATH) $(BIN)/python -m pytest tests/slow/test_llm_servers.py tests/slow/test_predict_gguf.py $(ARGS)
+	$(LLM_PATH) $(BIN)/python -m pytest tests/slow/test_llm_servers.py tests/slow/test_real_requests.py tests/slow/test_prompt_cache.py tests/slow/test_predict_gguf.py $(ARGS)
 
+LLAMA_TESTS = $(LLM_PATH) $(BIN)/python -m pytest tests/slow/test_llm_servers.py tests/slow/test_real_requests.py -k llama_server
 test-llama-server: $(VENV)/servers.stamp
-	$(LLM_PATH) $(BIN)/python -m pytest tests/slow/test_llm_servers.py tests/slow/test_real_requests.py -k llama_server $(ARGS)
+	$(LLAMA_TESTS) -n 3 -m "not alone" $(ARGS)
+	$(LLAMA_TESTS) -m alone $(ARGS)
 
 # About 100 minutes, on Linux. ARGS chooses some: see docs/performance.md. Only two need LLM servers.
 bench: $(VENV)/$(if $(filter cost cost=% alerts alerts=%,$(or $(strip $(ARGS)),cost)),servers,test).stamp

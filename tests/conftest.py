@@ -1,7 +1,10 @@
+import gc
 import os
 import platform
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -21,6 +24,10 @@ settings.register_profile(
 settings.load_profile("latmond")
 
 
+def pytest_collection_finish():
+    gc.freeze()  # Or every full collection would walk all the modules and tests again.
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("mac") and (sys.platform, platform.machine()) != ("darwin", "arm64"):
         pytest.skip("needs an Apple-silicon Mac")
@@ -32,7 +39,8 @@ def own_settings(monkeypatch, tmp_path_factory):
     for variable in [name for name in os.environ if name.startswith("LATMOND_")]:
         monkeypatch.delenv(variable)
     monkeypatch.setenv("LATMOND_LLM_DISCOVER", "off")  # Tests contact only servers that they started.
-    home = tmp_path_factory.mktemp("home")
+    # pytest's own numbering would list thousands of folders for each test.
+    home = Path(tempfile.mkdtemp(prefix="home", dir=tmp_path_factory.getbasetemp()))
     (home / "latmond").mkdir()
     (home / "latmond/latmond.toml").touch()
     monkeypatch.setenv("XDG_CONFIG_HOME", str(home))

@@ -110,9 +110,7 @@ def test_status_exits_1_on_a_finding_and_prints_outside_text_as_text(serving):
         == 0
     )
     for count in range(300):
-        leak = sample(
-            (Q.PROCESS_MEMORY, GIB, name, "rss"), uses=[MemoryUse(name, GIB + count * MIB, 9 * GIB)]
-        )
+        leak = sample((Q.PROCESS_MEMORY, GIB, name, "rss"), uses=[MemoryUse(name, GIB + count * MIB, GIB)])
         snapshot = harness.step(probe(0.005), processes=leak)
     result = latmond(
         "status", "--url", serving(json.dumps(status_of(snapshot)).encode()), env={"COLUMNS": "200"}

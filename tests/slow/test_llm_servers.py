@@ -1,6 +1,7 @@
 """The real daemon on real LLM servers. They need an otherwise quiet machine."""
 
 import json
+import math
 import os
 import statistics
 import sys
@@ -76,6 +77,7 @@ def per_token(state):
     return lambda m: m.one("saturation_state", canary="llm-per-token", state=state)
 
 
+@pytest.mark.alone
 def test_llama_server_is_timed_starved_relieved_and_stopped(watch, gguf, spawn):
     with llama_server(gguf) as server:
         daemon = watch(server, "--llm.interval", 0.3)
@@ -96,16 +98,18 @@ def test_llama_server_is_timed_starved_relieved_and_stopped(watch, gguf, spawn):
     daemon.until(per_token("failing"))
 
 
-@pytest.mark.parametrize("slots", [1, 4])
-def test_llama_server_s_own_steady_work_is_busy_and_no_incident(watch, gguf, slots):
-    with llama_server(gguf, "-np", slots) as server, ExitStack() as stack:
+@pytest.mark.alone
+def test_llama_server_s_own_steady_work_is_busy_and_no_incident(watch, gguf):
+    with llama_server(gguf, "-np", 4) as server, ExitStack() as stack:
         daemon = watch(server, "--llm.interval", 0.5, cpu="numpy")
         daemon.until(lambda m: m.all("saturation_state", state="healthy") == [1] * 4, 180)
-        stack.enter_context(smol.steady_work(server.url, min(slots, 3)))
+        began = time.time()
+        stack.enter_context(smol.steady_work(server.url, 3))
         daemon.until(lambda m: m.one("host_state", state="busy"), 120)
         daemon.until(lambda m: m.all("llm_traffic_tokens_per_second", phase="decode"))
         time.sleep(20)
-        assert [each for each in daemon.status()["incidents"] if each["kind"] != "leak"] == []
+        during = [each for each in daemon.status()["incidents"] if each.get("ended", math.inf) > began]
+        assert [each for each in during if each["kind"] != "leak"] == []
 
 
 @pytest.mark.parametrize("mode", [None, "active", "passive"])

@@ -58,6 +58,7 @@ def ask(server, prompt):
     return smol.ask(f"{server.url}/completion", prompt=prompt, n_predict=8, ignore_eos=True)["timings"]
 
 
+@pytest.mark.alone
 def test_llama_server_is_found_is_quiet_under_a_growing_chat_and_then_loses_its_cache(daemon, serve):
     server = serve()
     eventually(lambda: "server.log" in str(servers(daemon)), lambda: servers(daemon), 20)
