@@ -133,8 +133,13 @@ class CauseTracker:
             )
             if (vote := self._votes.get(monitor.canary)) and vote.excused:
                 monitor.excused_until = at.wall
+            gone_before = monitor.cause_ended is not None
             monitor.cause_ended = (monitor.cause_ended or began) if vote and vote.gone else None
             self._dismiss(monitor)
+            # Whatever slowness outlasts its culprit has another cause, and must raise an alarm of its own.
+            if gone_before and vote and vote.culprit_gone:
+                monitor.dismiss()
+                del self._votes[monitor.canary]
         for gone in self._votes.keys() - {_HOST, *(monitor.canary for monitor in monitors)}:
             del self._votes[gone]
         self._slow.clear()
@@ -164,7 +169,7 @@ class CauseTracker:
 
     def _diagnosis(self, key: PlannedCanary | None, *, slow: bool) -> Diagnosis | None:
         found = vote.diagnosis if (vote := self._votes.get(key)) else None
-        if found and self._has_gone(key) and not (slow or found.expected):
+        if found and self._has_gone(key) and not (found.expected or (slow and not found.culprit)):
             gone = (
                 f"{found.culprit} has stopped or eased"
                 if found.culprit

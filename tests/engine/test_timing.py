@@ -126,3 +126,10 @@ def test_a_hog_is_not_blamed_for_the_chat_that_follows_it():
 def test_the_first_verdict_is_as_quick_while_a_server_works():
     simulator = Simulator(HALO, [(0, 100, VULKAN.answer)]).run(40)
     assert simulator.first(lambda summary: summary.state != "learning" and summary.state != "paused") <= 30
+
+
+def test_an_alarm_ends_with_its_culprit_although_the_probes_stay_a_little_slow():
+    after = Load(slows=(("cpu", 1.45, 1.45, 1),))
+    simulator = Simulator(HALO, [(40, 80, HOGS["cc1plus"]), (80, 200, after)]).run(120)
+    assert simulator.first(lambda summary: not saturated(summary) or summary.diagnosis.over, 80) <= 15
+    assert simulator.first(lambda summary: not saturated(summary), 80) <= 30

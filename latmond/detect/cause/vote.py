@@ -37,6 +37,10 @@ class CauseVote:
         """Expected work explains the slowdown, and its latest slow probe too."""
         return bool(self.diagnosis and self.diagnosis.expected and self._votes[-1].expected)
 
+    @property
+    def culprit_gone(self) -> bool:
+        return bool(self.gone and self.diagnosis and self.diagnosis.culprit and not self.diagnosis.expected)
+
     def on_sample(self, *, shown: bool) -> None:
         assert self.diagnosis
         account = self.diagnosis.cause, self.diagnosis.culprit
